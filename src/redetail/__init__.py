@@ -1,0 +1,44 @@
+"""Restore photos with ATD and DARTS.
+
+Names are imported on first use, so that importing the package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from redetail.errors import InputError, RedetailError, UsageError
+
+if TYPE_CHECKING:
+    from redetail.archive.folder import restore_folder
+    from redetail.archive.options import Options
+    from redetail.archive.outcome import Outcome
+    from redetail.archive.single import restore_file
+    from redetail.restore.model import Model, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Model",
+    "Options",
+    "Outcome",
+    "RedetailError",
+    "UsageError",
+    "load",
+    "restore_file",
+    "restore_folder",
+]
+
+_HOMES = {
+    "Model": "restore.model",
+    "Options": "archive.options",
+    "Outcome": "archive.outcome",
+    "load": "restore.model",
+    "restore_file": "archive.single",
+    "restore_folder": "archive.folder",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'redetail' has no attribute {name!r}")
+    return getattr(import_module(f"redetail.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Files to pixels and back. No other package knows an image library."""

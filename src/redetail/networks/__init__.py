@@ -1,0 +1,16 @@
+"""The networks of both papers. Nothing here reads a file or knows another project's key names."""
+
+from redetail.networks.atd.config import ATDConfig, UNetConfig
+from redetail.networks.atd.residual import ATD
+from redetail.networks.atd.unet import ATDU
+from redetail.networks.base import Network
+
+Config = ATDConfig | UNetConfig
+
+
+def build(config: Config) -> Network:
+    match config:
+        case ATDConfig():
+            return ATD(config)
+        case UNetConfig():
+            return ATDU(config)

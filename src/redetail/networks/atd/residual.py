@@ -1,0 +1,72 @@
+"""ATD and ATD-light: the residual-in-residual network (Eq. 5, 6 and 8)."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from redetail.networks.atd.config import ATDConfig, BlockConfig
+from redetail.networks.atd.heads import make_head
+from redetail.networks.atd.layer import Block
+from redetail.networks.base import Network, conv, to_image, to_map, unshuffle, zeroed
+from redetail.ops.engine import Engine
+from redetail.ops.resize import mirror_to_multiple
+
+RGB_MEAN = (0.4488, 0.4371, 0.4040)
+
+
+class ResidualConv(nn.Module):
+    """One convolution or a bottleneck of three, added to a shortcut."""
+
+    def __init__(self, width: int, bottleneck: bool) -> None:
+        super().__init__()
+        narrow = width // 4
+        self.inner = nn.ModuleList([conv(width, narrow), conv(narrow, narrow, kernel=1)] if bottleneck else [])
+        self.last = conv(narrow if bottleneck else width, width)
+
+    def forward(self, x: Tensor, shortcut: Tensor, ops: Engine) -> Tensor:
+        for layer in self.inner:
+            x = F.leaky_relu(ops.conv(x, layer), 0.2)
+        return ops.conv(x, self.last, onto=shortcut)
+
+
+class ResidualBlock(Block):
+    def __init__(self, config: BlockConfig, bottleneck: bool) -> None:
+        super().__init__(config)
+        self.conv = ResidualConv(config.width, bottleneck)
+        self.norm = nn.LayerNorm(config.width) if config.layers.generation == "journal" else None
+
+    def forward(self, x: Tensor, ops: Engine) -> Tensor:
+        x = self.conv(super().forward(ops.copy(x), ops), x, ops)
+        return x if self.norm is None else ops.norm(x, self.norm)
+
+
+class ATD(Network):
+    config: ATDConfig
+
+    def __init__(self, config: ATDConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.first = conv(config.channels * config.stem**2, config.width)
+        self.first_norm = nn.LayerNorm(config.width)
+        self.blocks = nn.ModuleList(ResidualBlock(block, config.bottleneck) for block in config.blocks())
+        self.last_norm = nn.LayerNorm(config.width)
+        self.after_body = ResidualConv(config.width, config.bottleneck)
+        self.head = make_head(config)
+        if config.skip:
+            zeroed(self.head.last)
+
+    def forward(self, image: Tensor) -> Tensor:
+        config, ops = self.config, self.engine
+        mean = image.new_tensor(RGB_MEAN if config.subtract_mean and config.channels == 3 else [0.0])
+        centred = unshuffle(to_map(mirror_to_multiple(image, config.multiple)) - mean, config.stem)
+        with ops.reusing_buffers():
+            x = ops.norm(ops.conv(centred, self.first, exact=True), self.first_norm)
+            for block in self.blocks:
+                x = block(x, ops)
+            # Making F₀ again is cheaper than holding it in memory all along.
+            x = self.after_body(ops.norm(x, self.last_norm), ops.conv(centred, self.first, exact=True), ops)
+        with ops.reusing_buffers():
+            x = to_image(self.head(x, ops))
+        x = x.narrow(2, 0, image.shape[2] * config.scale).narrow(3, 0, image.shape[3] * config.scale)
+        if not config.skip and config.head != "same-size":
+            return x + mean[:, None, None]
+        return x + (image if config.scale == 1 else F.interpolate(image, scale_factor=config.scale, mode="bicubic"))

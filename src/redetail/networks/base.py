@@ -1,0 +1,67 @@
+"""What all networks share."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from redetail.ops.engine import Engine
+
+if TYPE_CHECKING:
+    from redetail.networks import Config
+
+
+class Network(nn.Module):
+    """Takes [B, C, H, W] in 0..1, of any size, and gives it `config.scale` times as large, not clamped."""
+
+    config: "Config"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.engine = Engine()
+
+    def use(self, engine: Engine) -> None:
+        for module in self.modules():
+            if isinstance(module, Network):
+                module.engine = engine
+
+
+def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias)
+    nn.init.trunc_normal_(layer.weight, std=0.02)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def conv(inputs: int, outputs: int, bias: bool = True, kernel: int = 3) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
+
+
+def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def position_table(side: int, heads: int) -> nn.Parameter:
+    table = nn.Parameter(torch.empty((2 * side - 1) ** 2, heads))
+    nn.init.trunc_normal_(table, std=0.02)
+    return table
+
+
+def to_map(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1)
+
+
+def to_image(x: Tensor) -> Tensor:
+    return x.permute(0, 3, 1, 2)
+
+
+def shuffle(x: Tensor, factor: int) -> Tensor:
+    """Pixel shuffle of a map: [B, H, W, C·f²] -> [B, H·f, W·f, C]"""
+    return x.unflatten(3, (-1, factor, factor)).permute(0, 1, 4, 2, 5, 3).flatten(3, 4).flatten(1, 2)
+
+
+def unshuffle(x: Tensor, factor: int) -> Tensor:
+    return x.unflatten(2, (-1, factor)).unflatten(1, (-1, factor)).permute(0, 1, 3, 5, 2, 4).flatten(3)

@@ -1,0 +1,66 @@
+"""Typed, frozen settings from JSON or TOML values. It needs no library, since the trainer must run on bare torch."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from redetail.errors import UsageError, nearest_hint
+
+Settings = TypeVar("Settings")
+
+_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise UsageError(message)
+
+
+def require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        numbers = value if isinstance(value, tuple) else (value,)
+        require(numbers and all(number > 0 for number in numbers), f"{name} must be above 0, not {value}")
+
+
+def parse(kind: type[Settings], values: object, base: Settings | None = None, path: str = "") -> Settings:
+    """Make the dataclass `kind` from `values`, taking what they leave out from `base` or the defaults."""
+    if not isinstance(values, Mapping):
+        raise UsageError(f"{path.rstrip('.') or 'the settings'} must be a table, not {values!r}")
+    hints = get_type_hints(kind)
+    for key in values:
+        require(key in hints, f"unknown key {path + key!r}; {nearest_hint(key, hints)}")
+    fields = {key: getattr(base, key) for key in hints} if base else {}
+    fields |= {key: _convert(hints[key], value, fields.get(key), path + key) for key, value in values.items()}
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        require(field.name in fields or field.default is not dataclasses.MISSING, f"{path}{field.name} is missing")
+    return kind(**fields)
+
+
+def _convert(hint: Any, value: Any, base: Any, path: str) -> Any:
+    arguments = get_args(hint)
+    if isinstance(hint, UnionType):
+        if NoneType in arguments:
+            return None if value is None else _convert(arguments[0], value, base, path)
+        # The alternatives are dataclasses, told apart by their `kind`.
+        require(isinstance(value, Mapping), f"{path} must be a table, not {value!r}")
+        kinds = {option.kind: option for option in arguments}
+        name = value.get("kind", getattr(base, "kind", None))
+        hint = kinds[_convert(Literal[tuple(kinds)], name, None, f"{path}.kind")]
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return parse(hint, value, base if isinstance(base, hint) else None, f"{path}.")
+    if get_origin(hint) is Literal:
+        require(value in arguments, f"{path} cannot be {value!r}; {nearest_hint(str(value), arguments)}")
+        return value
+    if get_origin(hint) is tuple:
+        require(isinstance(value, list | tuple), f"{path} must be a list, not {value!r}")
+        items = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        require(len(value) == len(items), f"{path} must be a list of {len(items)}, not {value!r}")
+        return tuple(_convert(items[i], item, None, f"{path}[{i}]") for i, item in enumerate(value))
+    if hint is float and type(value) is int:
+        return float(value)
+    require(type(value) is hint, f"{path} must be {_NOUNS[hint]}, not {value!r}")
+    require(hint is not float or math.isfinite(value), f"{path} must be finite, not {value!r}")
+    return value

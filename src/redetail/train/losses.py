@@ -1,0 +1,69 @@
+"""Pixel and perceptual losses. Each is a mean over samples, so a batch may be split in any way."""
+
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from redetail.errors import UsageError, first_line
+from redetail.ops.pixels import with_channels
+from redetail.weights.format import fill
+from redetail.weights.reading import unpickle
+
+
+def pixel_loss(kind: str, output: Tensor, target: Tensor) -> Tensor:
+    error = output - target
+    if kind == "l1":
+        return error.abs().mean()
+    if kind == "charbonnier":
+        return (error.square() + 1e-3).sqrt().mean()
+    if kind == "psnr":  # easy and hard samples weigh alike; the floor, 40 dB, keeps perfect ones from ruling
+        return (error.square().mean((1, 2, 3)) + 1e-4).log().mean()
+    return error.square().mean()
+
+
+class Perceptual(nn.Module):
+    """A distance between VGG19 features.
+
+    DARTS takes the Frobenius norm at relu5_1. Real-world training takes L1 at the last convolution of each stage,
+    before its ReLU.
+    """
+
+    _STAGES = ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4))
+
+    def __init__(self, form: str, weights: Path | None) -> None:
+        super().__init__()
+        self.frobenius = form == "darts"
+        self.taps = {29: 1.0} if self.frobenius else {2: 0.1, 7: 0.1, 16: 1.0, 25: 1.0, 34: 1.0}
+        layers, inputs = list[nn.Module](), 3
+        for width, depth in self._STAGES:
+            for _ in range(depth):
+                layers += [nn.Conv2d(inputs, width, 3, padding=1), nn.ReLU()]
+                inputs = width
+            layers.append(nn.MaxPool2d(2, ceil_mode=True))
+        self.features = nn.Sequential(*layers)
+        if weights is not None:
+            self._load(weights)
+        self.requires_grad_(False)
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        mean, deviation = output.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+        x, y = ((with_channels(image, 3) - mean) / deviation for image in (output, target))
+        distances = []
+        for index, layer in enumerate(list(self.features)[: max(self.taps) + 1]):
+            x, y = layer(x), layer(y)
+            if index in self.taps:
+                distance = (x - y).flatten(1).norm(dim=1).mean() if self.frobenius else F.l1_loss(x, y)
+                distances.append(self.taps[index] * distance)
+        return torch.stack(distances).sum()
+
+    def _load(self, path: Path) -> None:
+        try:
+            stored = load_file(path) if path.suffix == ".safetensors" else unpickle(path)
+            tensors = stored if isinstance(stored, dict) else {}
+            fill(self, {name: tensor for name, tensor in tensors.items() if name.startswith("features.")})
+        except (OSError, SafetensorError, UsageError) as error:
+            raise UsageError(f"{path}: not VGG19's weights: {first_line(error)}") from error

@@ -1,0 +1,101 @@
+"""Everything that decides a training run. Moments in a run are fractions of it, so a shorter run keeps its shape."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Noise
+from redetail.networks import Config
+from redetail.schema import require, require_positive
+
+
+@dataclass(frozen=True)
+class Stage:
+    start: float
+    batch: int  # over all devices
+    patch: int  # the side of the network's input
+
+    def __post_init__(self) -> None:
+        require_positive(self, "batch", "patch")
+        require(0 <= self.start < 1, f"a stage's start is a fraction of the run, not {self.start}")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: Config
+    name: str = ""
+    init: str = ""  # a model to start from; tensors that do not fit, such as another scale's head, start afresh
+    seed: int = 0
+
+    # Data
+    degradation: Degradation = Bicubic()  # noqa: RUF009 - frozen
+    paired: bool = False  # the data holds ready pairs, so nothing is degraded or made up
+    exclude: tuple[str, ...] = ()  # patterns of file names
+    holdout: int = 8  # images kept for validation; at most a fifth of them
+    grey: float = 0.0  # the share of samples that are made grey
+    untouched: float = 0.0  # the share that are clean already, and must come back as they are
+    candidates: int = 1  # crops drawn for each sample, of which detailed ones are likelier to be taken
+    mixup: float = 0.0  # the share of batches whose samples are blended in pairs
+    views: int = 600  # for an aligned reference model, how many pairs are made up and aligned before the first step
+
+    # Length
+    steps: int = 1000
+    minutes: float = 0.0  # if above 0, the run lasts this long instead
+    batch: int = 8
+    patch: int = 32
+    growth: tuple[Stage, ...] = ()
+
+    # Optimiser
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    rate: float = 2e-4
+    vector_rate: float = 2e-4  # with Muon, AdamW's rate for vectors, tables and the first convolution
+    betas: tuple[float, float] = (0.9, 0.9)
+    weight_decay: float = 0.0
+    warmup: float = 0.0
+    schedule: Literal["halve", "linear", "cosine"] = "halve"
+    milestones: tuple[float, ...] = ()  # when the rate halves; the other schedules fall to 0 from the first
+    clip: float = 0.0  # the gradient's largest norm
+    average: float = 0.0  # the decay of the weight average, which is what gets saved
+
+    # Loss
+    loss: Literal["l1", "l2", "charbonnier", "psnr"] = "l1"
+    perceptual: float = 0.0
+    perceptual_form: Literal["darts", "real-world"] = "darts"
+    vgg: str = "hf://timm/vgg19.tv_in1k/model.safetensors"
+    adversarial: float = 0.0
+    discriminator_width: int = 64
+
+    # These change the cost of a run, not its result.
+    micro_batch: int = 0  # the most samples that a device takes at once; 0 is no limit
+    checkpointing: bool = False
+    save_every: int = 1000
+    validate_every: int = 5000
+
+    def __post_init__(self) -> None:
+        require_positive(self, "steps", "batch", "patch", "rate", "vector_rate", "candidates", "views")
+        require_positive(self, "save_every", "validate_every", "discriminator_width")
+        for name in ("seed", "holdout", "minutes", "weight_decay", "clip", "perceptual", "adversarial", "micro_batch"):
+            require(getattr(self, name) >= 0, f"{name} cannot be negative")
+        for name in ("grey", "untouched", "mixup", "warmup"):
+            require(0 <= getattr(self, name) <= 1, f"{name} must lie in 0..1, not {getattr(self, name)}")
+        for name, values in {"milestones": self.milestones, "betas": self.betas, "average": (self.average,)}.items():
+            require(all(0 <= value < 1 for value in values), f"{name} must be at least 0 and below 1")
+        scale, kind = self.network.scale, self.degradation.kind
+        keeps_size = isinstance(self.degradation, Noise | Jpeg | Camera)
+        require(scale == 1 or not keeps_size, f"degradation {kind!r} needs a network of scale 1, not {scale}")
+        require(scale == 1 or not self.untouched, "untouched needs a network of scale 1")
+        require(self.network.channels in (1, 3), "network.channels must be 1 or 3")
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [Stage(0, self.batch, self.patch), *sorted(self.growth, key=lambda stage: stage.start)]
+
+    def stage(self, progress: float) -> Stage:
+        return [stage for stage in self.stages if stage.start <= progress][-1]
+
+    def rate_factor(self, progress: float) -> float:
+        warming = min(1.0, (progress + 1 / self.steps) / self.warmup) if self.warmup else 1.0
+        if self.schedule == "halve":
+            return warming * math.pow(0.5, sum(progress >= milestone for milestone in self.milestones))
+        left = min(1.0, (1 - progress) / (1 - min(self.milestones, default=self.warmup if self.warmup < 1 else 0)))
+        return warming * (left if self.schedule == "linear" else (1 - math.cos(math.pi * left)) / 2)

@@ -1,0 +1,1 @@
+"""Checkpoints: our own format, other projects' layouts, and the catalogue."""

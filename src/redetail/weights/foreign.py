@@ -1,0 +1,121 @@
+"""Opens the authors' and the community's checkpoints, whose settings must be inferred from their tensors."""
+
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from redetail.errors import UsageError
+from redetail.networks.atd.config import ATDConfig, UNetConfig
+from redetail.schema import require
+from redetail.weights.card import Card
+from redetail.weights.foreign_names import foreign_names
+from redetail.weights.format import Checkpoint, blank_network, fill
+
+Tensors = dict[str, Tensor]
+
+_DERIVED = ("relative_position_index_SA", "no_norm")
+_OPTIONAL_BIAS = re.compile(r"\.w(qkv|q|k|v)\.bias$")  # the authors' qkv_bias setting leaves these out
+
+
+def import_checkpoint(stored: object, group_size: int | None = None) -> Checkpoint:
+    tensors = _unwrap(stored)
+    config = infer_config(tensors)
+    network = blank_network(config if group_size is None else replace(config, group_size=group_size))
+    names, own = foreign_names(network), network.state_dict()
+    absent = {name: torch.zeros_like(own[key]) for key, name in names.items() if _OPTIONAL_BIAS.search(name)}
+    fill(network, absent | {name: tensor for name, tensor in tensors.items() if not name.endswith(_DERIVED)}, names)
+    return Checkpoint(network, Card("upscale" if config.scale > 1 else "restore"))
+
+
+def infer_config(tensors: Tensors) -> ATDConfig | UNetConfig:
+    journal = any(name.endswith("fc_td.weight") for name in tensors)
+    cvpr = any(name.endswith("attn_aca.logit_scale") for name in tensors)
+    require(journal or cvpr, "it is not an ATD checkpoint, but one of another architecture; see `redetail models`")
+    try:
+        if "middle_blks.block.td" in tensors:
+            return _unet_config(tensors)
+        return replace(_residual_config(tensors), generation="journal" if journal else "cvpr")
+    except KeyError as error:
+        raise UsageError(f"it lacks the tensor {error.args[0]}") from error
+    except UsageError:
+        raise
+    except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
+        raise UsageError("its tensors have shapes that no ATD has") from error
+
+
+def _unwrap(stored: object) -> Tensors:
+    if isinstance(stored, dict):
+        stored = stored.get("params_ema", stored.get("params", stored))
+    if not isinstance(stored, dict) or not all(isinstance(value, Tensor) for value in stored.values()):
+        raise UsageError("it holds no state dict, either bare or under params_ema or params")
+    return {str(name).removeprefix("module."): tensor for name, tensor in stored.items()}
+
+
+def _residual_config(tensors: Tensors) -> ATDConfig:
+    first = "layers.0.residual_group"
+    width, channels = tensors["conv_first.weight"].shape[:2]
+    head, scale = _head(tensors, channels)
+    blocks = range(_count(tensors, "layers"))
+    return ATDConfig(
+        scale=scale,
+        channels=channels,
+        width=width,
+        depths=tuple(_count(tensors, f"layers.{i}.residual_group.layers") for i in blocks),
+        head=head,
+        group_size=128 if head == "one-step" else 256,
+        bottleneck="conv_after_body.4.weight" in tensors,
+        subtract_mean="no_norm" not in tensors,
+        **_block_sizes(tensors, first),
+        **_ffn_sizes(tensors, [first]),
+    )
+
+
+def _unet_config(tensors: Tensors) -> UNetConfig:
+    levels = [*(f"encoders.{i}.block" for i in range(3)), "middle_blks.block"]
+    sizes = [_block_sizes(tensors, level) | {"depths": _count(tensors, f"{level}.layers")} for level in levels]
+    columns: dict[str, Any] = {name: tuple(level[name] for level in sizes) for name in sizes[0]}
+    width, channels = tensors["conv_first.weight"].shape[:2]
+    bias = "conv_first.bias" in tensors
+    return UNetConfig(channels=channels, width=width, bias=bias, **columns, **_ffn_sizes(tensors, levels))
+
+
+def _head(tensors: Tensors, channels: int) -> tuple[Any, int]:
+    if "conv_up1.weight" in tensors:
+        return "nearest", 4
+    if "conv_before_upsample.0.weight" in tensors:
+        steps = [tensor for name, tensor in tensors.items() if re.fullmatch(r"upsample\.\d+\.weight", name)]
+        return "pixel-shuffle", math.prod(math.isqrt(step.shape[0] // step.shape[1]) for step in steps)
+    if "upsample.0.weight" in tensors:
+        return "one-step", math.isqrt(len(tensors["upsample.0.weight"]) // channels)
+    return "same-size", 1
+
+
+def _block_sizes(tensors: Tensors, block: str) -> dict[str, Any]:
+    layer = f"{block}.layers.0"
+    offsets, heads = tensors[f"{layer}.attn_win.relative_position_bias_table"].shape
+    sizes = {
+        "heads": heads,
+        "window": (math.isqrt(offsets) + 1) // 2,
+        "entries": len(tensors[f"{block}.td"]),
+        "reduced_width": len(tensors[f"{layer}.attn_atd.wq.weight"]),
+    }
+    if f"{layer}.fc_td.weight" in tensors:
+        sizes["category_width"] = len(tensors[f"{layer}.fc_td.weight"])
+    return sizes
+
+
+def _ffn_sizes(tensors: Tensors, blocks: list[str]) -> dict[str, Any]:
+    shapes = [tensors[f"{block}.layers.0.convffn.fc1.weight"].shape for block in blocks]
+    least = max(hidden / width for hidden, width in shapes)
+    # The shortest decimal that gives every level its hidden width.
+    ratios = (math.ceil(least * 10**digits + nudge) / 10**digits for digits in range(7) for nudge in (-1e-6, 1e-6))
+    ratio = next((r for r in ratios if all(int(width * r) == hidden for hidden, width in shapes)), least)
+    return {"ratio": ratio, "kernel": tensors[f"{blocks[0]}.layers.0.convffn.dwconv.depthwise_conv.0.weight"].shape[-1]}
+
+
+def _count(tensors: Tensors, prefix: str) -> int:
+    return len({name[len(prefix) + 1 :].split(".")[0] for name in tensors if name.startswith(prefix + ".")})

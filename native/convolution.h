@@ -25,21 +25,24 @@ inline void unfold(Matrix to, Matrix x, Grid grid, Size kernel, Size first) {
 
 // `weight` has a row for each output channel.
 inline void convolution(Matrix x, Grid grid, Size kernel, Matrix weight, Epilogue epilogue, bool bf16, int threads) {
-  constexpr Size kRows = 48, kJob = 4 * kRows;
+  // Few rows at a time let memory keep pace with small weights; large weights must serve more rows for each reading.
+  const Size chunk = weight.rows * weight.cols > 32768 ? 48 : 24, job_rows = 16 * chunk;
   Tile turned(weight.cols, weight.rows), strip(kLanes, weight.cols);
   for (Size r = 0; r < weight.rows; r += kLanes) {
     copy(strip, weight.slice(r, std::min(kLanes, weight.rows - r)));
     transpose({turned.data + r, turned.rows, kLanes, turned.stride}, strip);
   }
-  in_parallel(ceil_div(x.rows, kJob), threads, [&](Jobs& jobs) {
+  in_parallel(ceil_div(x.rows, job_rows), threads, [&](Jobs& jobs) {
     const Epilogue finish = epilogue;
-    Tile patches(kernel > 1 ? kRows : 0, weight.cols), tile(kRows, weight.rows);
+    Tile patches(kernel > 1 ? chunk : 0, weight.cols), tile(chunk, weight.rows);
     const Matrix sums = tile;
     Product product(bf16);
     product.right(turned);
     for (Size job; jobs.take(job);)
-      for (Size first = job * kJob; first < std::min(x.rows, (job + 1) * kJob); first += kRows) {
-        const Size count = std::min(kRows, x.rows - first);
+      for (Size first = job * job_rows; first < std::min(x.rows, (job + 1) * job_rows); first += chunk) {
+        const Size count = std::min(chunk, x.rows - first);
+        prefetch_rows(x, first + chunk + kernel / 2 * grid.width, chunk);
+        for (const Matrix& later : {finish.onto, finish.out, finish.slope}) prefetch_rows(later, first, count);
         if (kernel > 1) unfold(patches.top(count), x, grid, kernel, first);
         product.left(kernel > 1 ? patches.top(count) : x.slice(first, count)).into(sums);
         for (Size i = 0; i < count; i++)
@@ -51,7 +54,7 @@ inline void convolution(Matrix x, Grid grid, Size kernel, Matrix weight, Epilogu
 // Each part of the sum fills a weight's worth of rows of `weight_grads`, and one row of `bias_grads`.
 inline void convolution_weight_grad(Matrix x, Grid grid, Size kernel, Matrix out_grad, Matrix weight_grads,
                                     Matrix bias_grads, bool bf16, int threads) {
-  constexpr Size kRows = 128;
+  constexpr Size kRows = 64;
   const Size outputs = out_grad.cols;
   in_parallel(kParts, threads, [&](Jobs& jobs) {
     Tile patches(kRows, weight_grads.cols), grads(kRows, outputs), sums(outputs, weight_grads.cols);
@@ -62,6 +65,7 @@ inline void convolution_weight_grad(Matrix x, Grid grid, Size kernel, Matrix out
         const Size count = std::min(kRows, last - first);
         unfold(patches.top(count), x, grid, kernel, first);
         copy(grads, out_grad.slice(first, count));
+        prefetch_rows(x, first + kRows, kRows), prefetch_rows(out_grad, first + kRows, kRows);
         product.left_transposed(grads.top(count)).right(patches.top(count)).into(sums, true);
         for (Size c = 0; c < outputs; c += kLanes) {
           Vec sum = load(bias_grads[part] + c, outputs - c);

@@ -25,15 +25,24 @@ class Patch {
 
   Size pixel(Size y, Size x) const { return corner_ + y * grid_.width + x; }
 
+  // Reading one vector of each pixel is too sparse for the processor to see coming.
+  void prefetch(Matrix from) const {
+    for (Size y = 0; y < rows; y++) prefetch_rows(from, pixel(y, 0), cols);
+  }
+
   Matrix read(Matrix from, Size channel) const {
     const Matrix plane = plane_;
     const Size reach = reach_, first = std::max(-reach, -left_), last = std::min(kSide + reach, grid_.width - left_);
+    const Size count = from.cols - channel;
     for (Size y = -reach; y < rows + reach; y++) {
-      const bool inside = top_ + y >= 0 && top_ + y < grid_.height;
-      const Size start = pixel(y, 0);
-      for (Size x = -reach; x < kSide + reach; x++)
-        store(plane[y + reach] + (x + reach) * kLanes,
-              inside && x >= first && x < last ? load(from[start + x] + channel, from.cols - channel) : Vec{});
+      float* line = plane[y + reach] + reach * kLanes;
+      Size x = -reach;
+      if (top_ + y >= 0 && top_ + y < grid_.height) {
+        for (; x < first; x++) store(line + x * kLanes, Vec{});
+        const Size start = pixel(y, 0);
+        for (; x < last; x++) store(line + x * kLanes, load(from[start + x] + channel, count));
+      }
+      for (; x < kSide + reach; x++) store(line + x * kLanes, Vec{});
     }
     return plane;
   }
@@ -46,23 +55,34 @@ class Patch {
 
 constexpr Size kRun = 8;  // independent sums, enough to hide the latency of a multiply-add
 
+// Calls `body` with the kernel's side as a constant where it is a usual one, so that the loops over taps unroll.
+template <class Body>
+void with_side(Size kernel, Body body) {
+  if (kernel == 5) body(std::integral_constant<Size, 5>{});
+  else if (kernel == 7) body(std::integral_constant<Size, 7>{});
+  else body(kernel);
+}
+
 // `weight` has a row for each tap.
-inline void depthwise(Matrix x, Grid grid, Size kernel, Matrix weight, Epilogue epilogue, int threads) {
+template <class Side>
+void depthwise(Matrix x, Grid grid, Side kernel, Matrix weight, Epilogue epilogue, int threads) {
   in_parallel(Patch::count(grid), threads, [&](Jobs& jobs) {
     const Epilogue finish = epilogue;
+    const Size side = kernel;
     Patch patch(grid, kernel / 2);
     Tile tile(weight.rows, weight.cols);
     const Matrix taps = tile;
     copy(taps, weight);
     for (Size job; jobs.take(job);) {
       patch.select(job);
+      for (const Matrix& used : {x, finish.onto, finish.out, finish.slope}) patch.prefetch(used);
       for (Size c = 0; c < x.cols; c += kLanes) {
         const Matrix plane = patch.read(x, c);
         for (Size row = 0; row < patch.rows; row++)
           for (Size first = 0; first < patch.cols; first += kRun) {
             Vec sums[kRun] = {};
             for (Size dy = 0; dy < kernel; dy++)
-              for (Size dx = 0; dx < kernel; dx++) {
+              UNROLL for (Size dx = 0; dx < side; dx++) {
                 const Vec tap = load(taps[dy * kernel + dx] + c);
                 UNROLL for (Size i = 0; i < kRun; i++) sums[i] += tap * load(plane[row + dy] + (first + dx + i) * kLanes);
               }
@@ -83,6 +103,7 @@ inline void depthwise_weight_grad(Matrix x, Grid grid, Size kernel, Matrix out_g
     for (Size part; jobs.take(part);)
       for (auto [job, last] = part_of(Patch::count(grid), part); job < last; job++) {
         input.select(job), output.select(job);
+        input.prefetch(x), output.prefetch(out_grad);
         for (Size c = 0; c < x.cols; c += kLanes) {
           const Matrix plane = input.read(x, c), grad = output.read(out_grad, c);
           const auto add_up = [&](Size target, auto factor) {

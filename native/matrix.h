@@ -63,6 +63,11 @@ INLINE float dot(const float* a, const float* b, Size count) {
   return total(sum)[0];
 }
 
+INLINE void prefetch_rows(Matrix from, Size first, Size count) {
+  for (Size r = first; r < std::min(from.rows, first + count); r++)
+    for (Size c = 0; c < from.cols; c += 16) __builtin_prefetch(from[r] + c, 0, 2);
+}
+
 inline void copy(Matrix to, Matrix from) {
   for (Size r = 0; r < from.rows; r++) copy_row(to[r], from[r], from.cols);
 }

@@ -85,8 +85,10 @@ void run_convolution_weight_grad(Floats x_, Size kernel, Floats out_grad, Floats
 void run_depthwise(Floats x_, Floats weight, Size kernel, Floats out, Floats bias, Floats onto, bool activate,
                    Floats slope, int threads) {
   const Matrix x = matrix(x_, "x");
-  depthwise(x, grid_of(x_, "x"), kernel, matrix(weight, "weight", taps_of(kernel), x.cols),
-            epilogue_for(x.rows, x.cols, out, bias, onto, activate, slope), threads);
+  with_side(kernel, [&](auto side) {
+    depthwise(x, grid_of(x_, "x"), side, matrix(weight, "weight", taps_of(kernel), x.cols),
+              epilogue_for(x.rows, x.cols, out, bias, onto, activate, slope), threads);
+  });
 }
 
 void run_depthwise_weight_grad(Floats x_, Size kernel, Floats out_grad, Floats grads, int threads) {

@@ -19,6 +19,11 @@ struct Heads {
   Size value(Size head) const { return (2 * count + head) * width; }
 };
 
+// A set's rows are scattered, so asking for all of them at once overlaps the waits.
+inline void prefetch(Matrix from, const Size* tokens, Size count) {
+  for (Size i = 0; i < count; i++) prefetch_rows(from, tokens[i], 1);
+}
+
 inline void gather(Matrix tile, Matrix from, Size column, const Size* tokens, Size count, float scale = 1.f) {
   for (Size i = 0; i < count; i++)
     for (Size c = 0; c < tile.cols; c += kLanes)
@@ -36,6 +41,7 @@ void self_attention(Matrix qkv, Matrix out, const Sets& sets, Heads heads, int t
     typename Sets::Set set(sets);
     for (Size job; jobs.take(job);) {
       set.select(job);
+      prefetch(qkv, set.tokens(), sets.size());
       for (Size head = 0; head < heads.count; head++) {
         gather(attention.keys, qkv, heads.key(head), set.tokens(), sets.size());
         gather(attention.values, qkv, heads.value(head), set.tokens(), sets.size());
@@ -73,6 +79,8 @@ void self_attention_backward(Matrix qkv, Matrix out_grad, Matrix qkv_grad, Matri
         for (auto [job, last] = part_of(sets.count(), part); job < last; job++) {
           set.select(job);
           if ((set.own() < size) != short_sets) continue;
+          prefetch(qkv, set.tokens(), size);
+          prefetch(out_grad, set.tokens(), size);
           for (Size head = 0; head < heads.count; head++) {
             gather(attention.keys, qkv, heads.key(head), set.tokens(), size);
             gather(attention.values, qkv, heads.value(head), set.tokens(), size);

@@ -47,7 +47,7 @@ INLINE void store(float* to, Vec v) { std::memcpy(to, &v, sizeof v); }
 
 // These two touch only the first `count` floats; the other lanes load as zero.
 INLINE Vec load(const float* from, Size count) {
-  if (count >= kLanes) return load(from);
+  if (__builtin_expect(count >= kLanes, true)) return load(from);
   if (count <= 0) return Vec{};
 #if defined(__AVX512F__)
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
@@ -61,7 +61,7 @@ INLINE Vec load(const float* from, Size count) {
 }
 
 INLINE void store(float* to, Vec v, Size count) {
-  if (count >= kLanes) return store(to, v);
+  if (__builtin_expect(count >= kLanes, true)) return store(to, v);
   if (count <= 0) return;
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, (1u << count) - 1, v);

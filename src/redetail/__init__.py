@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 from redetail.errors import InputError, RedetailError, UsageError
 
 if TYPE_CHECKING:
-    from redetail.archive.folder import restore_folder
+    from redetail.archive.api import restore_file, restore_folder
     from redetail.archive.options import Options
     from redetail.archive.outcome import Outcome
-    from redetail.archive.single import restore_file
     from redetail.restore.model import Model, load
 
 __version__ = "0.1.0"
@@ -33,8 +32,8 @@ _HOMES = {
     "Options": "archive.options",
     "Outcome": "archive.outcome",
     "load": "restore.model",
-    "restore_file": "archive.single",
-    "restore_folder": "archive.folder",
+    "restore_file": "archive.api",
+    "restore_folder": "archive.api",
 }
 
 

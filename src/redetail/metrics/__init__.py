@@ -23,7 +23,9 @@ def psnr(output: Tensor, target: Tensor) -> float:
 def psnr_b(output: Tensor, target: Tensor) -> float:
     """PSNR with a penalty for steps at the edges of 8×8 blocks (Yim and Bovik, 2011), averaged over channels."""
     pairs = zip(output.double(), target, strict=True)
-    return sum(_decibels(_squared_error(plane, truth).item() + _blocking(plane)) for plane, truth in pairs) / len(output)
+    return sum(_decibels(_squared_error(plane, truth).item() + _blocking(plane)) for plane, truth in pairs) / len(
+        output
+    )
 
 
 def ssim(output: Tensor, target: Tensor) -> float:

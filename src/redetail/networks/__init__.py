@@ -4,8 +4,11 @@ from redetail.networks.atd.config import ATDConfig, UNetConfig
 from redetail.networks.atd.residual import ATD
 from redetail.networks.atd.unet import ATDU
 from redetail.networks.base import Network
+from redetail.networks.darts.aligned import AlignedDARTS
+from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.darts.paper import DARTS
 
-Config = ATDConfig | UNetConfig
+Config = ATDConfig | UNetConfig | DARTSConfig
 
 
 def build(config: Config) -> Network:
@@ -14,3 +17,5 @@ def build(config: Config) -> Network:
             return ATD(config)
         case UNetConfig():
             return ATDU(config)
+        case DARTSConfig():
+            return DARTS(config) if config.base is None else AlignedDARTS(config)

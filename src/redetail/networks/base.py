@@ -44,6 +44,14 @@ def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
     return layer
 
 
+@torch.no_grad()
+def favour_detail(layer: nn.Conv2d) -> nn.Conv2d:
+    """Start a first convolution as a high-pass filter. Otherwise a pixel's colour drowns its far fainter detail."""
+    level = layer.weight.mean((2, 3), keepdim=True)
+    layer.weight.copy_(6 * (layer.weight - level) + 0.3 * level)
+    return layer
+
+
 def position_table(side: int, heads: int) -> nn.Parameter:
     table = nn.Parameter(torch.empty((2 * side - 1) ** 2, heads))
     nn.init.trunc_normal_(table, std=0.02)

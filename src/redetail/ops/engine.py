@@ -67,7 +67,9 @@ class Engine:
         """u + GELU(layer(u))"""
         return u + F.gelu(self.conv(u, layer))
 
-    def dictionary_attention(self, queries: Tensor, keys: Tensor, values: Tensor, onto: Tensor) -> tuple[Tensor, Tensor]:
+    def dictionary_attention(
+        self, queries: Tensor, keys: Tensor, values: Tensor, onto: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """softmax(unit queries · keys) · values, and each token's best key. Keys and values are [1 or B, M, ·]."""
         mixed, categories = [], []
         for chunk in self._chunks(queries.flatten(1, 2), 1, keys.shape[1]):

@@ -45,10 +45,14 @@ def resize(image: Tensor, height: int, width: int) -> Tensor:
 def blur(image: Tensor, sigma: float) -> Tensor:
     """A Gaussian blur of [..., H, W] with mirrored borders."""
     reach = int(3 * sigma) + 1
-    offsets = torch.arange(-reach, reach + 1)
+    return filtered(image, torch.exp(-0.5 * (torch.arange(-reach, reach + 1.0, dtype=torch.float64) / sigma) ** 2))
+
+
+def filtered(image: Tensor, kernel: Tensor) -> Tensor:
+    """Apply an odd-sized kernel, scaled to sum to 1, along both axes."""
     for axis in (-2, -1):
-        taps = torch.arange(image.shape[axis])[:, None] + offsets
-        image = _mix(image, axis, taps, torch.exp(-0.5 * (offsets / sigma) ** 2).expand_as(taps))
+        taps = torch.arange(image.shape[axis])[:, None] + torch.arange(len(kernel)) - len(kernel) // 2
+        image = _mix(image, axis, taps, kernel.expand_as(taps))
     return image
 
 

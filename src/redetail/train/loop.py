@@ -19,6 +19,7 @@ from redetail.schema import require
 from redetail.train.images import Source, prepare
 from redetail.train.losses import Perceptual, pixel_loss
 from redetail.train.observer import Observer
+from redetail.train.pairs import with_references
 from redetail.train.recipe import Recipe
 from redetail.train.samples import Sample, Samples, seeded
 from redetail.train.start import starting_network
@@ -56,13 +57,17 @@ class Result:
 def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
     """Run `recipe` to its end, going on from whatever `setup.folder` holds."""
     team, cache = setup.team, setup.folder / CACHE_FOLDER
-    require(all(stage.batch >= team.size for stage in recipe.stages), f"batch must be at least {team.size}, one a process")
+    require(
+        all(stage.batch >= team.size for stage in recipe.stages), f"batch must be at least {team.size}, one a process"
+    )
     trainer = Trainer(recipe, setup, observer)
     state = trainer.state
 
     if not team.leads:
         team.wait()  # for the leader to fill the cache
     examples = prepare(observer.track(setup.sources, "checking images"), recipe, cache, observer.say)
+    if recipe.network.kind == "darts":
+        examples = with_references(examples, recipe, cache, observer)
     training, held_out = Samples(examples.training, recipe), Samples(examples.held_out, recipe)
     if team.leads:
         trainer.save()
@@ -83,7 +88,9 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
         finished = state.progress >= 1
         if team.leads and (finished or state.step % recipe.validate_every == 0):
             scores, pictures = trainer.validate(held_out)
-            state.history.append({"step": state.step, "seconds": state.seconds, "loss": sum(losses) / len(losses)} | scores)
+            state.history.append(
+                {"step": state.step, "seconds": state.seconds, "loss": sum(losses) / len(losses)} | scores
+            )
             observer.validated(state.history, pictures)
             losses = []
         if team.leads and (finished or state.step % recipe.save_every == 0):
@@ -119,7 +126,9 @@ class Trainer:
     def step(self, batch: Sample, global_batch: int) -> float:
         """One update, from this process's share of a batch, taken in as many pieces as `micro_batch` asks for."""
         recipe, state, team = self.recipe, self.state, self.team
-        pieces = list(zip(*(part.to(team.device).split(recipe.micro_batch or len(part)) for part in batch), strict=True))
+        pieces = list(
+            zip(*(part.to(team.device).split(recipe.micro_batch or len(part)) for part in batch), strict=True)
+        )
         total = torch.zeros((), device=team.device)
         for index, (target, *inputs) in enumerate(pieces):
             weight = len(target) * team.size / global_batch  # gradients are then averaged over the processes

@@ -1,7 +1,6 @@
 """AdamW, and Muon for the matrices."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from torch.optim import AdamW, Optimizer
 from redetail.train.recipe import Recipe
 
 MOMENTUM = 0.95
+HEAD_RATE = 0.1  # a full step of the last convolution would move the pixels by more than their error
 
 
 class Muon(Optimizer):
@@ -19,11 +19,12 @@ class Muon(Optimizer):
     they are many and small.
     """
 
-    def __init__(self, weights: Iterable[nn.Parameter], rate: float, weight_decay: float) -> None:
-        by_shape = defaultdict(list)
-        for weight in weights:
-            by_shape[weight.shape].append(weight)
-        super().__init__([{"params": alike} for alike in by_shape.values()], {"lr": rate, "weight_decay": weight_decay})
+    def __init__(self, weights: dict[str, nn.Parameter], rate: float, weight_decay: float) -> None:
+        alike = defaultdict(list)
+        for name, weight in weights.items():
+            alike[weight.shape, name.endswith("head.last.weight")].append(weight)
+        groups = [{"params": group, "gives_pixels": gives_pixels} for (_, gives_pixels), group in alike.items()]
+        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -32,8 +33,12 @@ class Muon(Optimizer):
             grads = torch.stack([weight.grad.flatten(1) for weight in weights])
             momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(grads))
             updates = orthogonalise(grads.lerp_(momentum.lerp_(grads, 1 - MOMENTUM), MOMENTUM))
-            rate = group["lr"] * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
-            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            rate = (
+                group["lr"]
+                * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
+                * (HEAD_RATE if group["gives_pixels"] else 1)
+            )
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
             torch._foreach_add_(weights, updates.reshape(-1, *weights[0].shape).unbind(), alpha=-rate)
 
 
@@ -58,7 +63,7 @@ class Optimisers:
         rest = [parameter for name, parameter in trained.items() if name not in matrices]
         self._all: list[Optimizer] = [AdamW(rest, fused=True)]
         if matrices:
-            self._all.append(Muon((trained[name] for name in sorted(matrices)), recipe.rate, recipe.weight_decay))
+            self._all.append(Muon({name: trained[name] for name in sorted(matrices)}, recipe.rate, recipe.weight_decay))
 
     def step(self, recipe: Recipe, progress: float) -> None:
         """Settings come from the recipe at every step, so that a resumed run follows a changed one."""

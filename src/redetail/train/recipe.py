@@ -36,7 +36,7 @@ class Recipe:
     untouched: float = 0.0  # the share that are clean already, and must come back as they are
     candidates: int = 1  # crops drawn for each sample, of which detailed ones are likelier to be taken
     mixup: float = 0.0  # the share of batches whose samples are blended in pairs
-    views: int = 600  # for an aligned reference model, how many pairs are made up and aligned before the first step
+    views: int = 600  # for a reference model, how many pairs are made up before the first step
 
     # Length
     steps: int = 1000

@@ -62,7 +62,9 @@ class Samples(Dataset[Sample]):
         crops = [(crop.mT if turned else crop).flip(flips) for crop in self._cut(images, corner, patch)]
         if random.rand() < self.recipe.untouched:
             clean = self._coloured(crops, random)[0]
-            grainy = quantise(clean + white_noise(clean, random) * random.uniform(0, FILM_GRAIN) * (random.rand() < 0.5))
+            grainy = quantise(
+                clean + white_noise(clean, random) * random.uniform(0, FILM_GRAIN) * (random.rand() < 0.5)
+            )
             return [with_channels(grainy, self.recipe.network.channels)] * 2
         return self._finish(crops, random)
 
@@ -77,14 +79,17 @@ class Samples(Dataset[Sample]):
         return float(np.abs(np.diff(sparse, axis=1)).mean() + np.abs(np.diff(sparse, axis=2)).mean()) + 1e-3
 
     def _cut(self, images: list[Pixels], corner: Corner, side: int) -> list[Tensor]:
-        factors = (self.recipe.network.scale, 1)
-        return [to_tensor(window(image, corner, side, factor)) for image, factor in zip(images, factors, strict=False)]
+        """The same part of each image, whether it has the target's size or the input's."""
+        factors = (self.recipe.network.scale if len(image) == len(images[0]) else 1 for image in images)
+        return [to_tensor(window(image, corner, side, factor)) for image, factor in zip(images, factors, strict=True)]
 
     def _coloured(self, crops: list[Tensor], random: RandomState) -> list[Tensor]:
         is_grey = random.rand() < self.recipe.grey or self.recipe.network.channels == 1
         return [with_channels(crop, 1) for crop in crops] if is_grey else crops
 
     def _finish(self, crops: list[Tensor], random: RandomState) -> Sample:
+        if self.recipe.network.kind == "darts":
+            return [crops[0], self.recipe.degradation(crops[0], self.recipe.network.scale, random), *crops[1:]]
         target, *ready = self._coloured(crops, random)
         spoilt = ready[0] if ready else self.recipe.degradation(target, self.recipe.network.scale, random)
         return [with_channels(image, self.recipe.network.channels) for image in (target, spoilt)]

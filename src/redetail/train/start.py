@@ -23,7 +23,7 @@ def starting_network(recipe: Recipe, report: Callable[[str], None]) -> Network:
     require(
         2 * len(fitting) > len(own),
         f"{recipe.init}: only {len(fitting)} of the network's {len(own)} tensors fit it; "
-        "use --init, or a recipe file with init and no [network], to take its architecture too",
+        "leave out [network] to take its architecture too",
     )
     taker.load_state_dict(fitting, strict=False)
     report(f"starting from {recipe.init}: {len(fitting)} of {len(own)} tensors fit")

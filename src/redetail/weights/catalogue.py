@@ -25,6 +25,10 @@ class Entry:
     url: str = ""  # empty for a bundled model
     sha256: str = ""
 
+    @property
+    def on_drive(self) -> bool:
+        return self.url.startswith("https://drive.google.com/")
+
 
 @cache
 def catalogue() -> dict[str, Entry]:

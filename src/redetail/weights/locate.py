@@ -32,7 +32,7 @@ def download(entry: Entry) -> Path:
     import pooch
 
     path = cached_path(entry)
-    if urlsplit(entry.url).hostname == "drive.google.com":
+    if entry.on_drive:
         by_hand = f"Google Drive lets no program fetch it; download {entry.url} in a browser and save it as {path}"
         require(path.exists(), f"{entry.name}: {by_hand}")
         require(pooch.file_hash(str(path)) == entry.sha256, f"{path}: its SHA-256 is not the published one; {by_hand}")

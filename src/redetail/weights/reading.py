@@ -36,7 +36,9 @@ def unpickle(path: Path) -> object:
             return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle fails in any way at all
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            raise UsageError("it holds code or objects besides tensors, so it is refused; use a plain state dict") from error
+            raise UsageError(
+                "it holds code or objects besides tensors, so it is refused; use a plain state dict"
+            ) from error
         raise UsageError(_DAMAGED) from error
 
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from redetail.networks.atd.config import ATDConfig, BlockConfig
 from redetail.networks.atd.heads import make_head
 from redetail.networks.atd.layer import Block
-from redetail.networks.base import Network, conv, to_image, to_map, unshuffle, zeroed
+from redetail.networks.base import Network, conv, favour_detail, to_image, to_map, unshuffle, zeroed
 from redetail.ops.engine import Engine
 from redetail.ops.resize import mirror_to_multiple
 
@@ -53,6 +53,7 @@ class ATD(Network):
         self.head = make_head(config)
         if config.skip:
             zeroed(self.head.last)
+            favour_detail(self.first)
 
     def forward(self, image: Tensor) -> Tensor:
         config, ops = self.config, self.engine

@@ -24,7 +24,9 @@ class Buffers:
         """An uninitialised tensor, whose memory comes back when nothing refers to it any more."""
         count = math.prod(shape)
         with self._lock:
-            size = min((size for size, idle in self._idle.items() if idle and count <= size <= 3 * count), default=count)
+            size = min(
+                (size for size, idle in self._idle.items() if idle and count <= size <= 3 * count), default=count
+            )
             idle = self._idle.setdefault(size, [])
             block = idle.pop() if idle else self._allocate(count)
         view = block[:count].reshape(shape)

@@ -46,7 +46,9 @@ class NativeEngine(Engine):
         taps = layer.weight[:, 0].permute(1, 2, 0).contiguous()
         return cast(Tensor, functions.Depthwise.apply(u.contiguous(), taps, layer.bias, _training(), self._run))
 
-    def dictionary_attention(self, queries: Tensor, keys: Tensor, values: Tensor, onto: Tensor) -> tuple[Tensor, Tensor]:
+    def dictionary_attention(
+        self, queries: Tensor, keys: Tensor, values: Tensor, onto: Tensor
+    ) -> tuple[Tensor, Tensor]:
         if len(keys) > 1:
             images = zip(*(tensor.split(1) for tensor in (queries, keys, values, onto)), strict=True)
             outs, categories = zip(*(self.dictionary_attention(*image) for image in images), strict=True)

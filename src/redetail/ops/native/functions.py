@@ -147,7 +147,14 @@ class WindowAttention(Function):
 class CategoryAttention(Function):
     @staticmethod
     def forward(
-        ctx: Any, qkv: Tensor, scale: Tensor | None, categories: Tensor, entries: int, heads: int, size: int, run: Kernels
+        ctx: Any,
+        qkv: Tensor,
+        scale: Tensor | None,
+        categories: Tensor,
+        entries: int,
+        heads: int,
+        size: int,
+        run: Kernels,
     ) -> Tensor:
         out = run.output(qkv, qkv.shape[-1] // 3)
         ctx.settings = heads, (out.shape[-1] / heads) ** -0.5 if scale is None else scale.item(), entries, size

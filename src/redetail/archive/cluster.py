@@ -1,0 +1,60 @@
+"""Runs jobs on a Ray cluster whose hosts share storage. Ray does the scheduling, and redoes a lost worker's job."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from redetail.archive.options import Options
+from redetail.archive.outcome import Outcome
+from redetail.archive.plan import Job
+from redetail.archive.restorer import Restorer
+from redetail.errors import InputError, UsageError, first_line, require_extra
+from redetail.schema import require
+
+RETRIES = 3
+
+
+class Worker:
+    def __init__(self, options: Options, folder: Path) -> None:
+        os.chdir(folder)  # so that relative paths mean what they meant to the caller
+        self._restorer = Restorer(options)
+
+    def restore(self, job: Job) -> Outcome:
+        return self._restorer.restore(job)
+
+
+def run_on_ray(
+    options: Options, jobs: Sequence[Job], address: str, workers: int | None, advance: Callable[[float], None]
+) -> Generator[Outcome, None, None]:
+    """By default there is a worker for each GPU, or else for each core."""
+    require_extra("ray", "ray")
+    require(address != "local", "--ray takes a running cluster's address, or auto; start one with `ray start --head`")
+    import ray
+    from ray.exceptions import RayError
+    from ray.util import ActorPool
+
+    try:
+        ray.init(address, logging_level="ERROR", ignore_reinit_error=True)
+    except (ConnectionError, ValueError) as error:
+        raise UsageError(
+            f"no Ray cluster at {address!r} ({first_line(error)}); start one with `ray start --head`"
+        ) from error
+    try:
+        resources = ray.cluster_resources()  # type: ignore[no-untyped-call]
+        gpus = 0 if options.device == "cpu" else int(resources.get("GPU", 0))
+        cores = max(1, int(resources.get("CPU", 1)))
+        count = max(1, min(workers or gpus or cores, gpus or cores, len(jobs)))
+        smallest_host = min(int(node["Resources"].get("CPU", cores)) for node in ray.nodes() if node["Alive"])  # type: ignore[no-untyped-call]
+        share = {"num_gpus": 1 if gpus else 0, "num_cpus": max(1, min(cores // count, smallest_host))}
+        actor = ray.remote(Worker).options(max_restarts=-1, max_task_retries=RETRIES, **share)
+        pool = ActorPool(
+            [actor.remote(replace(options, device="auto" if gpus else "cpu"), Path.cwd()) for _ in range(count)]
+        )
+        for outcome in pool.map_unordered(lambda worker, job: worker.restore.remote(job), list(jobs)):
+            advance(1)
+            yield outcome
+    except RayError as error:
+        raise InputError(f"Ray's workers keep failing ({first_line(error)}); run the same command to go on") from error
+    finally:
+        ray.shutdown()

@@ -1,0 +1,65 @@
+"""What to do to each file."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from redetail.imaging.formats import output_format
+from redetail.imaging.photo import MAX_PIXELS
+from redetail.schema import require
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command's flag of the same name. None leaves the choice to redetail."""
+
+    task: str = "upscale"  # or "denoise", or "dejpeg"
+    model: PathLike | None = None
+    scale: int | None = None
+    ref: Sequence[PathLike] = ()  # photos, or folders of them
+    match_map: bool = False
+    outscale: float | None = None
+    width: int | None = None
+    height: int | None = None
+    suffix: str | None = None
+    format: str | None = None
+    quality: int | None = None
+    strip: bool = False
+    overwrite: bool = False
+    max_pixels: int = MAX_PIXELS
+    device: str = "auto"
+    precision: str = "auto"
+    engine: str = "auto"
+    tile: int | None = None
+    group_size: int | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.task in ("upscale", "denoise", "dejpeg"), f"task must be upscale, denoise or dejpeg, not {self.task!r}"
+        )
+        for name in ("scale", "outscale", "width", "height", "max_pixels", "group_size"):
+            value = getattr(self, name)
+            require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
+        require(not (self.outscale and (self.width or self.height)), "give outscale, or a width and height, not both")
+        require(self.quality is None or 1 <= self.quality <= 100, f"quality must lie in 1..100, not {self.quality}")
+        require(not {"/", "\\", "\0"} & set(self.suffix or ""), f"a suffix cannot hold a slash: {self.suffix!r}")
+        require(not isinstance(self.ref, str | os.PathLike), "ref must be a list of paths")
+        require(self.task == "upscale" or not self.ref, f"{self.task} takes no reference")
+        require(self.ref or not self.match_map, "a map of matches needs a reference; give one with --ref")
+        if chosen := chosen_suffix(self):
+            output_format(chosen)
+
+
+def chosen_suffix(options: Options) -> str | None:
+    name = (options.format or "auto").lower().lstrip(".")
+    return None if name == "auto" else ".jpg" if name == "jpeg" else f".{name}"
+
+
+def final_size(options: Options, width: int, height: int, scale: int) -> tuple[int, int]:
+    """With both a width and a height, the picture fits inside them."""
+    limits = [wanted / own for wanted, own in ((options.width, width), (options.height, height)) if wanted]
+    factor = options.outscale or min(limits, default=scale)
+    return max(1, round(width * factor)), max(1, round(height * factor))

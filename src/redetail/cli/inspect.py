@@ -1,0 +1,62 @@
+"""`redetail inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from redetail.cli import flags
+from redetail.schema import require
+
+
+def inspect(
+    photo: Annotated[Path | None, Argument(help="Without a photo, the checkpoint is described.")] = None,
+    model: flags.Model = None,
+    output: Annotated[Path | None, Option("-o", "--output", help="A folder for the pictures.")] = None,
+    ref: Annotated[list[Path] | None, Option(help="A reference photo. May repeat.")] = None,
+    layer: Annotated[int, Option(help="The layer whose category and entry are drawn, from 0; -1 is the last.")] = -1,
+    entry: Annotated[int | None, Option(help="The dictionary entry to draw; by default the most used.")] = None,
+    device: flags.Device = "auto",
+    group_size: flags.GroupSize = None,
+    overwrite: flags.Overwrite = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Draw what a model sees in a photo, or describe it."""
+    from redetail.cli.display import print_json, print_table
+    from redetail.imaging.read import read_photo
+    from redetail.inspection.describe import describe
+    from redetail.inspection.dictionary import draw_dictionary
+    from redetail.inspection.matches import draw_matches
+    from redetail.restore.model import check_references, load
+    from redetail.weights.catalogue import default_model
+
+    if photo and not model and photo.suffix in (".pth", ".safetensors"):
+        photo, model = None, str(photo)
+    name = model or default_model("reference" if ref else "upscale")
+    if photo is None:
+        facts = describe(name, group_size)
+    else:
+        loaded, folder = (
+            load(name, device, "fp32", group_size=group_size),
+            output or photo.with_name(f"{photo.stem}_inspected"),
+        )
+        check_references(loaded, len(ref or ()))
+        require(not folder.is_file(), f"{folder}: it is a file, where a folder is needed; choose another")
+        if any(folder.glob("*.png")):
+            flags.require_free(folder, overwrite)
+        pixels = read_photo(photo).colour
+        if ref:
+            facts = draw_matches(loaded.network, pixels, [read_photo(path).colour for path in ref], folder)
+        else:
+            facts = draw_dictionary(loaded.network, pixels, folder, layer, entry)
+        facts["pictures"] = str(folder)
+    if as_json:
+        return print_json(facts)
+    print_table(
+        [Path(name).name, ""],
+        (
+            [key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
+            for key, value in facts.items()
+        ),
+    )

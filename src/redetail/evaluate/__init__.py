@@ -1,0 +1,1 @@
+"""Scores models by the papers' protocols."""

@@ -1,0 +1,1 @@
+"""DARTS as its paper describes it, and our aligned form of it."""

@@ -1,0 +1,85 @@
+"""DARTS's blocks on top of a single-image ATD, for a reference that has been warped onto the input.
+
+The base network enlarges both the input and a reduced copy of the warped reference. What it misses of the reference
+is what it would miss of the input, if the match is true. The blocks decide how much of that detail to add at each
+pixel. Detail has no colour of its own, so the reference's colours cannot leak in.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from redetail.networks.atd.residual import ATD
+from redetail.networks.base import Network, conv, shuffle, to_image, to_map, unshuffle, zeroed
+from redetail.networks.darts.blocks import Stage, enlarged
+from redetail.networks.darts.config import DARTSConfig
+from redetail.ops.pixels import grey
+from redetail.ops.resize import blur, mirror_to, mirror_to_multiple, resize
+
+_DETAIL_GAIN = 16  # brings detail, a few levels in 255, near unit size
+_EVIDENCE = 14  # channels
+
+
+class Head(nn.Module):
+    """A weight for each of two bands of detail, and a correction. All start at zero."""
+
+    def __init__(self, config: DARTSConfig) -> None:
+        super().__init__()
+        self.factor = config.scale // config.stages[-1]
+        self.norm = nn.LayerNorm(config.width)
+        self.last = zeroed(conv(config.width, 2 + 3 * self.factor**2))
+
+
+class AlignedDARTS(Network):
+    config: DARTSConfig
+
+    def __init__(self, config: DARTSConfig) -> None:
+        super().__init__()
+        assert config.base is not None
+        self.config = config
+        self.base = ATD(config.base).requires_grad_(False)
+        self.first = conv(_EVIDENCE, config.width)
+        self.stages = nn.ModuleList(
+            Stage(config, 4 * (4 // factor) ** 2, first=factor == 1) for factor in config.stages
+        )
+        self.head = Head(config)
+
+    def forward(self, image: Tensor, warped: Tensor | None = None, confidence: Tensor | None = None) -> Tensor:
+        """`warped` is [B, 3, 4H, 4W], and `confidence` [B, 2, H, W]: each match's score, and its support."""
+        with torch.no_grad():
+            single: Tensor = self.base(image)
+            if warped is None or confidence is None:
+                return single
+            seen = resize(warped, *image.shape[2:])
+            imagined = self.base(seen)
+            detail = warped - imagined
+            coarse = blur(detail, 1.0)
+            evidence = mirror_to_multiple(_evidence(image, seen, detail, confidence), self.config.window)
+            view = torch.cat([detail, grey(single - imagined)], 1) * _DETAIL_GAIN
+            view = to_map(mirror_to(view, 4 * evidence.shape[2], 4 * evidence.shape[3]))
+            opening = to_map(evidence[:, :1])
+
+        ops, head = self.engine, self.head
+        with ops.reusing_buffers():
+            x = ops.conv(to_map(evidence), self.first, exact=True)
+            for factor, stage in zip(self.config.stages, self.stages, strict=True):
+                x = stage(x, unshuffle(view, 4 // factor), enlarged(opening, factor), ops)
+            y = ops.conv(ops.norm(x, head.norm), head.last, exact=True) * enlarged(opening, factor)
+        weights, correction = (
+            to_image(part)[..., : single.shape[2], : single.shape[3]]
+            for part in (enlarged(y[..., :2], head.factor), shuffle(y[..., 2:], head.factor))
+        )
+        return single + weights[:, :1] * coarse + weights[:, 1:] * (detail - coarse) + correction / (4 * _DETAIL_GAIN)
+
+
+def _evidence(image: Tensor, seen: Tensor, detail: Tensor, confidence: Tensor) -> Tensor:
+    """What tells a true match from a false one, at the input's size. The match's score comes first."""
+    mismatch = image - seen
+    fine_mismatch, texture = (grey(x - blur(x, 1.0)) for x in (mismatch, image))
+    offered = torch.nn.functional.avg_pool2d(grey(detail).square(), 4)
+    energies = torch.cat(
+        [mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), offered], 1
+    )
+    levels = [(blur(energies, sigma) + 2e-7).log() / 2 + 4.5 for sigma in (0.8, 2.5)]
+    agreement = (levels[0][:, 2:3] - levels[0][:, 1:2]).tanh()
+    signed = (torch.cat([grey(mismatch), fine_mismatch, texture], 1) * _DETAIL_GAIN).tanh()
+    return torch.cat([confidence, *levels, agreement, signed], 1)

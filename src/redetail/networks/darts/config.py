@@ -1,0 +1,51 @@
+"""Every setting of DARTS. The defaults are the paper's network."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from redetail.networks.atd.config import ATDConfig
+from redetail.schema import require, require_positive
+
+
+@dataclass(frozen=True)
+class DARTSConfig:
+    kind: Literal["darts"] = "darts"
+    scale: int = 4
+    width: int = 96
+    residual_blocks: int = 16
+    stages: tuple[int, ...] = (1, 2, 4)  # each map's size, relative to the input
+    depth: int = 2  # blocks in a stage
+    heads: int = 12
+    window: int = 8
+    ratio: float = 4.0
+    # The paper's ablations: λ frozen at 0, self-attention only, cross-attention only.
+    attention: Literal["gated", "frozen", "self", "cross"] = "gated"
+    # Our three changes, for a reference that has been aligned.
+    base: ATDConfig | None = None  # a single-image network to build on; it is not trained
+    closable: bool = False  # a match's confidence chooses between the reference's values and the input's
+    like_with_like: bool = False  # plain windows meet plain ones, and shifted ones shifted
+
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "stages", "depth", "heads", "window", "ratio")
+        require(self.scale == 4, f"DARTS enlarges by 4, not {self.scale}")
+        require(self.heads % 2 == 0, f"double attention needs an even number of heads, not {self.heads}")
+        require(
+            self.width % math.lcm(self.heads, 4) == 0, f"width must be a multiple of 4 and of heads, not {self.width}"
+        )
+        allowed = [(1, 2, 4)] if self.base is None else [(1,), (1, 2), (1, 2, 4)]
+        require(self.stages in allowed, f"stages must be {' or '.join(str(list(stages)) for stages in allowed)}")
+        require(
+            self.base or not self.closable, "a closable gate needs confidences, which only a model with a base gets"
+        )
+        require(
+            not self.base or (self.base.scale, self.base.channels) == (4, 3), "the base must be a ×4 colour network"
+        )
+
+    @property
+    def channels(self) -> int:
+        return 3
+
+    @property
+    def multiple(self) -> int:
+        return self.window

@@ -1,0 +1,50 @@
+"""DARTS as its paper describes it."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
+
+from redetail.networks.base import Network, conv, to_image, to_map, zeroed
+from redetail.networks.darts.blocks import Stage, enlarged
+from redetail.networks.darts.config import DARTSConfig
+from redetail.ops.engine import Engine
+from redetail.ops.resize import mirror_to, mirror_to_multiple
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = spectral_norm(conv(width, width)), spectral_norm(conv(width, width))
+
+    def forward(self, x: Tensor, ops: Engine) -> Tensor:
+        return ops.conv(F.relu(ops.conv(x, self.first)), self.second, onto=x)
+
+
+class DARTS(Network):
+    config: DARTSConfig
+
+    def __init__(self, config: DARTSConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.first = conv(3, config.width)
+        self.residual_blocks = nn.ModuleList(ResidualBlock(config.width) for _ in range(config.residual_blocks))
+        self.stages = nn.ModuleList(Stage(config, 3, first=factor == 1) for factor in config.stages)
+        self.last = zeroed(conv(config.width, 3))
+
+    def forward(self, image: Tensor, reference: Tensor) -> Tensor:
+        """`reference` may have any size."""
+        ops, padded = self.engine, mirror_to_multiple(image, self.config.window)
+        with ops.reusing_buffers():
+            x = ops.conv(to_map(padded), self.first, exact=True)
+            for block in self.residual_blocks:
+                x = block(x, ops)
+            for factor, stage in zip(self.config.stages, self.stages, strict=True):
+                x = stage(x, to_map(middle(reference, factor * padded.shape[2], factor * padded.shape[3])), None, ops)
+            residual = to_image(ops.conv(x, self.last, exact=True))
+        return to_image(enlarged(to_map(image), 4)) + residual[..., : 4 * image.shape[2], : 4 * image.shape[3]]
+
+
+def middle(reference: Tensor, height: int, width: int) -> Tensor:
+    """A view at full resolution. The paper's is random; here training moves the reference, so results repeat."""
+    top, left = max(0, (reference.shape[-2] - height) // 2), max(0, (reference.shape[-1] - width) // 2)
+    return mirror_to(reference[..., top:, left:], height, width)

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: channels, alpha, depth, tiles, precision and references."""

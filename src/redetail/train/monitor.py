@@ -1,0 +1,75 @@
+"""Shows a run: a progress bar, a TensorBoard log, a plot of the curves and sample pictures."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from rich.progress import Progress, TaskID
+from tensorboardX import SummaryWriter
+from torch import Tensor
+
+from redetail.files import atomic
+from redetail.imaging.write import write_pixels
+from redetail.ops.pixels import to_pixels
+from redetail.ops.resize import mirror_to, resize
+from redetail.train.observer import Item, Observer
+
+SAMPLES = 4
+
+
+class Monitor(Observer):
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        self._folder, self._progress = folder, progress
+        self._task: TaskID | None = None
+        self._log: SummaryWriter | None = None
+
+    def say(self, message: str) -> None:
+        self._progress.console.print(message)
+
+    def track(self, items: list[Item], description: str) -> Iterable[Item]:
+        task = self._progress.add_task(description)
+        yield from self._progress.track(items, task_id=task)
+        self._progress.remove_task(task)
+
+    def stepped(self, step: int, progress: float, values: dict[str, float]) -> None:
+        if self._log is None or self._task is None:
+            self._log = SummaryWriter(
+                str(self._folder / "log"), purge_step=step
+            )  # forget what a killed run logged last
+            self._task = self._progress.add_task("", total=1)
+        self._progress.update(self._task, completed=progress, description=f"step {step}, loss {values['loss']:.4f}")
+        for name, value in values.items():
+            self._log.add_scalar(name, value, step)
+
+    def validated(self, history: list[dict[str, float]], pictures: list[list[Tensor]]) -> None:
+        latest = history[-1]
+        if self._log is not None and "psnr" in latest:
+            self._log.add_scalar("held_out_psnr", latest["psnr"], int(latest["step"]))
+            self.say(f"step {latest['step']}: {latest['psnr']:.3f} dB on the held-out images")
+        _plot(history, self._folder / "curves.png")
+        if pictures:
+            write_pixels(self._folder / "samples.png", to_pixels(_sheet(pictures[:SAMPLES])))
+
+    def close(self) -> None:
+        if self._log is not None:
+            self._log.close()
+
+
+def _plot(history: list[dict[str, float]], path: Path) -> None:
+    figure = Figure((9, 3.5), layout="constrained")
+    for axes, (name, title) in zip(
+        figure.subplots(1, 2), {"loss": "Loss", "psnr": "Held-out PSNR, dB"}.items(), strict=True
+    ):
+        points = [record for record in history if name in record]
+        axes.plot([record["step"] for record in points], [record[name] for record in points], marker=".")
+        axes.set(title=title, xlabel="Step")
+    with atomic(path) as draft:
+        figure.savefig(draft, format="png")
+
+
+def _sheet(pictures: list[list[Tensor]]) -> Tensor:
+    """A row for each image: the input, the output, the target."""
+    side = min(target.shape[1] for *_, target in pictures)
+    rows = [[resize(spoilt, *target.shape[1:]), output, target] for spoilt, output, target in pictures]
+    return torch.cat([torch.cat([mirror_to(image, side, side) for image in row], 2) for row in rows], 1)

@@ -43,7 +43,7 @@ class Restorer:
         self.options, self.tiling = options, tiling_of(options.tile)
         self._model = cache(self._load)
         self._weights_digest = cache(lambda name: _file_digest(locate(name)))
-        model = self._model(self._model_name(lossy=False))
+        model = self._model(self.model_name(lossy=False))
         self.scale = model.scale
         if options.task == "upscale":
             require(
@@ -84,7 +84,7 @@ class Restorer:
     def compute(self, work: Work, advance: Callable[[float], None]) -> Work:
         if not work.outputs:
             return work
-        (output,), network = work.outputs, self._model(self._model_name_of(work)).network
+        (output,), network = work.outputs, self._model(str(self.options.model or work.outcome.model)).network
         try:
             guide = guide_for(network, output.original.pixels, self._references)
             run = Run(network, output.original.pixels, self.tiling, guide, advance)
@@ -113,7 +113,7 @@ class Restorer:
     def _read(self, job: Job, dry_run: bool) -> Work:
         options = self.options
         header = open_photo(job.input, options.max_pixels)
-        model_name = self._model_name(header.lossy)
+        model_name = self.model_name(header.lossy)
         encoding = self._encoding(job, header, model_name)
         outcome = Outcome(input=job.input, output=job.output, status="done", model=Path(model_name).name)
         notes = []
@@ -141,7 +141,7 @@ class Restorer:
         stamp = Stamp(name_digest(job.name), _file_digest(job.input), name_digest(repr(result_settings)))
         return Encoding(quality, options.strip, size, stamp)
 
-    def _model_name(self, lossy: bool) -> str:
+    def model_name(self, lossy: bool) -> str:
         options = self.options
         if options.model is not None:
             return str(options.model)
@@ -149,9 +149,6 @@ class Restorer:
             return default_model("reference", options.scale)
         enough = next((scale for scale in (2, 3) if scale >= (options.outscale or 4)), 4)
         return default_model(_TASKS[options.task], options.scale or enough, lossy)
-
-    def _model_name_of(self, work: Work) -> str:
-        return str(self.options.model or work.outcome.model)
 
     def _load(self, name: str) -> Model:
         options = self.options

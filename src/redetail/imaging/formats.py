@@ -34,7 +34,7 @@ FORMATS = (JPEG, PNG, TIFF, WEBP, AVIF, HEIC, GIF, BMP, PPM)
 BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 
 # Most of these are TIFFs whose first image is a thumbnail, which must not pass for the photo.
-_CAMERA_RAW = {
+CAMERA_RAW = {
     ".3fr",
     ".arw",
     ".cr2",
@@ -64,7 +64,7 @@ def format_of(path: Path) -> Format:
         raise InputError(f"{path}: {first_line(error)}; check the path") from error
     if not start:
         raise InputError(f"{path}: the file is empty; copy it again")
-    if path.suffix.lower() in _CAMERA_RAW:
+    if path.suffix.lower() in CAMERA_RAW:
         raise InputError(f"{path}: this is a camera's raw file; develop it to TIFF first")
     for format in FORMATS:
         if re.match(format.magic, start, re.DOTALL):

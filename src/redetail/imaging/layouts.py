@@ -1,7 +1,7 @@
 """The ways in which data sets lie on disk, for scoring and for training."""
 
+import csv
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,17 +56,16 @@ def _listed(path: Path) -> list[Item]:
     """Each line is a target, then any references: paths from the list's folder, split by tabs or else by spaces."""
     try:
         lines = path.read_text(encoding="utf-8-sig").replace("\\", "/").splitlines()
-        rows = [
-            line.strip().split("\t") if "\t" in line.strip() else shlex.split(line)
-            for line in lines
-            if line.strip()[:1] not in ("", "#")
-        ]
-    except (OSError, ValueError) as error:
+        rows = [_cells(line.strip()) for line in lines if line.strip()[:1] not in ("", "#")]
+    except (OSError, ValueError, csv.Error) as error:
         raise UsageError(f"{path}: not a folder, nor a UTF-8 list of images ({first_line(error)})") from error
     require(rows, f"{path}: the list is empty")
-    return [
-        Item(target, path.parent / target, tuple(path.parent / name for name in rest if name)) for target, *rest in rows
-    ]
+    return [Item(target, path.parent / target, tuple(path.parent / name for name in rest)) for target, *rest in rows]
+
+
+def _cells(line: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter="\t" if "\t" in line else " ", skipinitialspace=True))
+    return [cell.strip() for cell in cells if cell.strip()]
 
 
 def _images(folder: Path) -> list[Path]:

@@ -2,34 +2,28 @@
 
 import re
 import struct
-from io import BytesIO
 
 import pyvips
-from PIL import Image
 
 from redetail.imaging.photo import Fields
 
-# Whatever is not named here is dropped: thumbnails, gain maps, palettes and bit depths describe the old pixels.
+# Whatever is not named here is dropped: gain maps, palettes and bit depths describe the old pixels.
 _KEPT = re.compile(
-    r"icc-profile-data|exif-data|exif-ifd[0234]-.*|xmp-data|iptc-data|png-comment-.*|image-description|resolution-unit"
+    r"(icc-profile|exif|xmp|iptc)-data|png-comment-\d+-(?!redetail$).*|image-description|resolution-unit"
 )
-_OLD_GEOMETRY = re.compile(r"exif-ifd0-(Orientation|ImageWidth|ImageLength)|png-comment-\d+-redetail")
+# libvips makes a field of each tag when the EXIF block is set, and writes back those that are left.
+_STALE = re.compile(r"orientation|jpeg-thumbnail-data|exif-ifd1-.*|exif-ifd0-(Orientation|ImageWidth|ImageLength)")
 _PHOTOSHOP = b"Photoshop 3.0\0"
 _PHOTOSHOP_THUMBNAILS = (0x0409, 0x040C)
 
 
 def kept_fields(image: pyvips.Image) -> Fields:
-    names = [name for name in image.get_fields() if _KEPT.fullmatch(name) and not _OLD_GEOMETRY.fullmatch(name)]
-    return {name: (image.get_typeof(name), _value(image, name)) for name in names}
+    return {name: (image.get_typeof(name), _value(image, name)) for name in image.get_fields() if _KEPT.fullmatch(name)}
 
 
-def exif_fields(exif: bytes | None) -> Fields:
-    """libvips parses EXIF only while it loads an image, so this gives it one."""
-    if not exif:
-        return {}
-    carrier = BytesIO()
-    Image.new("L", (1, 1)).save(carrier, "WEBP", exif=exif)
-    return kept_fields(pyvips.Image.webpload_buffer(carrier.getvalue()))
+def blob_fields(**blobs: bytes | None) -> Fields:
+    """From `exif`, `xmp` and `icc_profile`, as other readers give them."""
+    return {f"{name.replace('_', '-')}-data": (pyvips.GValue.blob_type, blob) for name, blob in blobs.items() if blob}
 
 
 def with_fields(image: pyvips.Image, fields: Fields, strip: bool) -> pyvips.Image:
@@ -42,13 +36,15 @@ def with_fields(image: pyvips.Image, fields: Fields, strip: bool) -> pyvips.Imag
             value = _without_thumbnails(value)
         if not strip or name == "icc-profile-data":
             image.set_type(kind, name, value)
+    for name in filter(_STALE.fullmatch, image.get_fields()):
+        image.remove(name)
     return image
 
 
 def _value(image: pyvips.Image, name: str) -> object:
     try:
         return image.get(name)
-    except UnicodeDecodeError as error:  # older cameras write Latin-1, and libvips takes the bytes back as they are
+    except UnicodeDecodeError as error:  # a scanner's Latin-1 description; libvips takes the bytes back as they are
         return error.object
 
 

@@ -6,12 +6,11 @@ Pillow's plugins are called by name: `Image.open` would put its own limit on pix
 from pathlib import Path
 
 import numpy as np
-import pyvips
 from PIL import BmpImagePlugin, ImageFile, PpmImagePlugin
 
 from redetail.errors import InputError, require_extra
 from redetail.imaging.formats import Format
-from redetail.imaging.metadata import exif_fields
+from redetail.imaging.metadata import blob_fields
 from redetail.imaging.photo import Header, Photo
 
 
@@ -45,10 +44,7 @@ def open_heic(path: Path, format: Format) -> Header:
     heif = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)  # libheif turns it upright
 
     def decode() -> Photo:
-        fields = exif_fields(heif.info.get("exif"))
-        for name, key in (("icc-profile-data", "icc_profile"), ("xmp-data", "xmp")):
-            if heif.info.get(key):
-                fields[name] = (pyvips.GValue.blob_type, heif.info[key])
+        fields = blob_fields(**{name: heif.info.get(name) for name in ("exif", "xmp", "icc_profile")})
         return Photo(np.atleast_3d(np.array(heif))[:, : heif.size[0]], fields)
 
     return Header(path, format, heif.size[0], heif.size[1], len(heif), True, decode)

@@ -8,7 +8,7 @@ from PIL import PngImagePlugin
 
 from redetail.errors import InputError
 from redetail.imaging import formats, tiff_tags
-from redetail.imaging.metadata import exif_fields, kept_fields
+from redetail.imaging.metadata import blob_fields, kept_fields
 from redetail.imaging.photo import Header, Photo
 from redetail.imaging.vips import BAND_FORMATS, source, to_array
 
@@ -75,5 +75,5 @@ def _decode(path: Path, format: formats.Format) -> Photo:
         notes.append("values outside 0..1 were clipped")
     if format is formats.GIF and image.bands == 4 and pixels[..., 3].min() == 255:
         pixels = pixels[..., :3]
-    fields = kept_fields(image) | (exif_fields(tiff_tags.read_exif(path)) if format is formats.TIFF else {})
+    fields = kept_fields(image) | (blob_fields(exif=tiff_tags.read_exif(path)) if format is formats.TIFF else {})
     return Photo(pixels, fields, (image.yres, image.xres) if turned else (image.xres, image.yres), notes)

@@ -40,8 +40,12 @@ def check_fits(path: Path, width: int, height: int) -> None:
 
 
 def write_pixels(path: Path, pixels: NDArray[Any]) -> None:
-    output = Output(path, Photo(pixels), Encoding())
-    output.spool([pixels])
+    write_photo(path, Photo(pixels), Encoding())
+
+
+def write_photo(path: Path, photo: Photo, encoding: Encoding) -> None:
+    output = Output(path, photo, encoding)
+    output.spool([photo.pixels])
     output.encode()
 
 
@@ -114,8 +118,8 @@ class Output:
             image = image.icc_transform("srgb", embedded=True, depth=16 if band_format == "ushort" else 8)
             self.notes.append(f"{format.name} has no colour profile, so it was converted to sRGB")
         x_resolution, y_resolution = self.original.resolution
-        image = interpreted(image).copy(xres=x_resolution, yres=y_resolution)
-        image = with_fields(image, self.original.fields, self.encoding.strip)
+        image = with_fields(interpreted(image), self.original.fields, self.encoding.strip)
+        image = image.copy(xres=x_resolution, yres=y_resolution)
         image.set_progress(True)
         image.signal_connect("eval", lambda running, _: running.set_kill(True) if self._cancelled else None)
         return image

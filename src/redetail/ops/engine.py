@@ -46,7 +46,7 @@ class Engine:
         return x
 
     def norm(self, x: Tensor, layer: nn.LayerNorm) -> Tensor:
-        return F.layer_norm(x.to(layer.weight.dtype), layer.normalized_shape, layer.weight, layer.bias, layer.eps)
+        return F.layer_norm(cast(x, layer.weight.dtype), layer.normalized_shape, layer.weight, layer.bias, layer.eps)
 
     def linear(self, x: Tensor, layer: nn.Linear, *, onto: Tensor | None = None, exact: bool = False) -> Tensor:
         x, weight, bias = self._operands(x, layer, exact)
@@ -61,7 +61,7 @@ class Engine:
     def expand(self, x: Tensor, layer: nn.Linear, extra: Tensor | None = None) -> Tensor:
         """GELU(layer(x)), joined with `extra` along channels."""
         hidden = F.gelu(self.linear(x, layer))
-        return hidden if extra is None else torch.cat([hidden, extra.to(hidden.dtype)], -1)
+        return hidden if extra is None else torch.cat([hidden, cast(extra, hidden.dtype)], -1)
 
     def depthwise(self, u: Tensor, layer: nn.Conv2d) -> Tensor:
         """u + GELU(layer(u))"""
@@ -126,7 +126,12 @@ class Engine:
 
     def _operands(self, x: Tensor, layer: nn.Linear | nn.Conv2d, exact: bool) -> tuple[Tensor, Tensor, Tensor | None]:
         weight = layer.weight if exact else self._lowered(layer.weight)
-        return x.to(weight.dtype), weight, None if layer.bias is None else layer.bias.to(weight.dtype)
+        return cast(x, weight.dtype), weight, None if layer.bias is None else cast(layer.bias, weight.dtype)
+
+
+def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Unlike `to`, this leaves nothing in a traced graph when there is nothing to do."""
+    return x if x.dtype == dtype else x.to(dtype)
 
 
 def dictionary_scores(queries: Tensor, keys: Tensor) -> Tensor:

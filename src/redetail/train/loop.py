@@ -80,7 +80,8 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
         if stage != recipe.stage(state.progress):
             stage = recipe.stage(state.progress)
             batches = training.batches(state.step, stage, team.share(stage.batch), _workers(setup))
-        losses.append(trainer.step(next(batches), stage.batch))
+        batch = next(batches)
+        losses.append(trainer.step(batch, stage.batch))
         # All processes must agree on the time, since it can decide the rate and the end.
         state.seconds += team.mean(torch.tensor(time.perf_counter() - started, device=team.device)).item()
         observer.stepped(state.step, state.progress, {"loss": losses[-1], "rate": recipe.rate_factor(state.progress)})
@@ -93,8 +94,10 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
             )
             observer.validated(state.history, pictures)
             losses = []
-        if team.leads and (finished or state.step % recipe.save_every == 0):
-            trainer.save()
+        if finished or state.step % recipe.save_every == 0:
+            trainer.check_weights(batch)
+            if team.leads:
+                trainer.save()
 
     team.wait()
     if team.leads:
@@ -144,11 +147,7 @@ class Trainer:
         parameters = state.optimisers.parameters
         norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
         mean_loss = team.mean(total).item()
-        if not math.isfinite(mean_loss + norm.item()):
-            raise InputError(
-                f"{self.setup.folder}: the loss is not finite at step {state.step + 1}; "
-                "the last saved state is kept, so lower the rate and run the same command again"
-            )
+        self._require_finite(mean_loss + norm.item())
         if recipe.clip:
             torch.nn.utils.clip_grads_with_norm_(parameters, recipe.clip, norm, foreach=True)
         state.optimisers.step(recipe, state.progress)
@@ -160,6 +159,19 @@ class Trainer:
         state.update_average()
         state.step += 1
         return mean_loss
+
+    @torch.no_grad()
+    def check_weights(self, batch: Sample) -> None:
+        """A step with a finite loss can still ruin the weights, and those must not replace the saved ones."""
+        output = self.state.average(*(part[:1].to(self.team.device) for part in batch[1:]))
+        self._require_finite(self.team.mean(output.square().mean()).item())
+
+    def _require_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise InputError(
+                f"{self.setup.folder}: the loss is not finite after step {self.state.step}; "
+                "the last good state is kept, so lower the rate and run the same command again"
+            )
 
     def _loss(self, output: Tensor, target: Tensor) -> Tensor:
         loss = pixel_loss(self.recipe.loss, output, target)

@@ -1,0 +1,66 @@
+"""Whole commands, from start to exit."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+COMMAND = [sys.executable, "-m", "redetail"]
+SAMPLE = Path(__file__).parents[1] / "samples" / "coffee.png"
+MEMORY_CAP = 3_000_000_000
+
+
+def help_time() -> None:
+    print(f"redetail --help: {min(_run('--help')[0] for _ in range(10)):.2f} s")
+
+
+def large_photo() -> None:
+    """×4, with the process's data segment capped."""
+    with tempfile.TemporaryDirectory() as folder:
+        small = None
+        for size, suffix in (((1265, 949), "jpg"), ((4000, 3000), "jpg"), ((4000, 3000), "tif")):
+            _collage(size).save(Path(folder, "in.jpg"), quality=92)
+            seconds, peak = _run("upscale", Path(folder, "in.jpg"), "-o", Path(folder, f"out.{suffix}"), cap=MEMORY_CAP)
+            each = seconds / size[0] / size[1]
+            small = small or each
+            print(
+                f"{size[0]}×{size[1]} to {suffix}: {seconds:.0f} s, {peak:.0f} MB, {each / small:.2f}× per pixel",
+                flush=True,
+            )
+
+
+def large_reference() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        scene = _collage((4000, 3000))
+        scene.rotate(7, Image.Resampling.BICUBIC).save(Path(folder, "sharp.jpg"), quality=92)
+        scene.crop((400, 300, 3400, 2550)).resize((500, 375)).save(Path(folder, "small.png"))
+        seconds, peak = _run("upscale", Path(folder, "small.png"), "--ref", Path(folder, "sharp.jpg"))
+        print(f"500×375 with a 12-megapixel reference: {seconds:.0f} s, {peak:.0f} MB")
+
+
+def _collage(size: tuple[int, int]) -> Image.Image:
+    """Copies of the sample, each turned and sized in its own way, so that no two parts are alike."""
+    random, sample, canvas = np.random.default_rng(0), Image.open(SAMPLE).convert("RGBA"), Image.new("RGB", size)
+    for _ in range(size[0] * size[1] // 15_000):
+        zoom = random.uniform(0.6, 1.6)
+        piece = sample.resize((int(300 * zoom), int(200 * zoom))).rotate(random.uniform(0, 360), expand=True)
+        canvas.paste(piece, (int(random.integers(-200, size[0])), int(random.integers(-200, size[1]))), piece)
+    return canvas
+
+
+def _run(*arguments: object, cap: int | None = None) -> tuple[float, float]:
+    """Seconds, and peak resident megabytes."""
+    started = time.perf_counter()
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    if cap:
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"redetail {arguments[0]} failed")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6

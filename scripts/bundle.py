@@ -1,0 +1,66 @@
+"""Puts a finished run's model into the package: in fp16, with a card whose scores are measured here.
+
+python scripts/bundle.py NAME RUN --test-sets FOLDER
+"""
+
+import argparse
+import contextlib
+import io
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from redetail.cli import run
+from redetail.weights.format import write_weights
+from redetail.weights.reading import read_checkpoint
+
+BUNDLED = Path(__file__).parents[1] / "src/redetail/weights/bundled"
+DATA = "Cloudinary's CID22 (CC BY-SA 4.0), CLIC 2025 (Unsplash License) and GB82 (CC0)"
+CLEAN, PHOTO = "Clean, sharp images, such as PNGs and raw exports", "Photos with JPEG damage, noise or slight blur"
+
+# What each model is for, and the arguments of `redetail eval` whose results its card gives.
+CARDS = {
+    "atd-tiny-x4": (CLEAN, ["Set5", "Set14", "BSD100"]),
+    "atd-tiny-x3": (CLEAN, ["Set5"]),
+    "atd-tiny-x2": (CLEAN, ["Set5"]),
+    **{f"atd-tiny-photo-x{scale}": (PHOTO, ["Set14 --realistic"]) for scale in (2, 3, 4)},
+    "atd-tiny-denoise": (
+        "Noise of any strength, in colour or grey",
+        ["CBSD68 --sigma 25", "Set12 --sigma 25", "Set14 --sigma 0", "Set14 --realistic"],
+    ),
+    "atd-tiny-dejpeg": (
+        "JPEG damage of any strength, in colour or grey",
+        ["Classic5 --quality 10", "Urban20 --quality 10", "Urban20 --quality 40"],
+    ),
+    "darts-tiny-x4": ("Enlarging with a sharp photo of the same thing, given with --ref", ["pairs"]),
+}
+
+
+def score(model: Path, test_sets: Path, arguments: str) -> float:
+    name, *flags = arguments.split()
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        if run(["eval", str(test_sets / name), *flags, "-m", str(model), "--json"]):
+            raise SystemExit(f"could not score {arguments}")
+    (result,) = json.loads(output.getvalue())["sets"]
+    print(arguments, {key: value for key, value in result.items() if key != "images"}, flush=True)
+    return round(float(result["psnr"]), 2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=CARDS)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--test-sets", type=Path, required=True)
+    flags = parser.parse_args()
+    checkpoint, path = read_checkpoint(flags.run / "model.safetensors"), BUNDLED / f"{flags.name}.safetensors"
+    about, scored = CARDS[flags.name]
+    card = replace(checkpoint.card, about=about, data=DATA, licence="CC BY-SA 4.0")
+    write_weights(path, checkpoint.network, card, torch.float16)
+    scores = tuple((arguments, score(path, flags.test_sets, arguments)) for arguments in scored)
+    write_weights(path, checkpoint.network, replace(card, scores=card.scores + scores), torch.float16)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""A checkpoint in the authors' layout, which chaiNNer and ComfyUI open through spandrel."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors.torch import save
+from torch import Tensor
+
+from redetail.errors import UsageError
+from redetail.files import atomic
+from redetail.networks.atd.config import ATDConfig, UNetConfig
+from redetail.networks.base import Network
+from redetail.ops.windows import relative_positions
+from redetail.schema import require
+from redetail.weights.foreign import infer_config
+from redetail.weights.foreign_names import foreign_names
+
+_INDEX = "relative_position_index_SA"
+_SHOWN_OTHERWISE = ("ratio", "category_width", "cffn")  # the shapes decide these, whatever number gave them
+
+
+def authors_tensors(network: Network, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+    config = network.config
+    if not isinstance(config, ATDConfig | UNetConfig):
+        raise UsageError("the authors' layout is ATD's, and this is a reference model")
+    complete = config.acmsa and (config.cffn or config.generation == "cvpr")
+    require(complete, "the authors' layout has no place for an ablated layer; export it as ONNX instead")
+    names = foreign_names(network)
+    tensors = {names[key]: tensor.to("cpu", dtype).contiguous() for key, tensor in network.state_dict().items()}
+    if isinstance(config, ATDConfig):
+        tensors[_INDEX] = relative_positions(config.window)
+        if not config.subtract_mean:
+            tensors["no_norm"] = torch.zeros(1)
+    else:
+        for name in [name for name in tensors if name.endswith("relative_position_bias_table")]:
+            tensors[f"{name.rpartition('.')[0]}.{_INDEX}"] = relative_positions(
+                (int(len(tensors[name]) ** 0.5) + 1) // 2
+            )
+    # Readers infer every setting from the tensors, so whatever we would infer wrongly cannot be written.
+    inferred = asdict(infer_config(tensors))
+    lost = [
+        f"{key} = {value}"
+        for key, value in asdict(config).items()
+        if inferred[key] != value and key not in _SHOWN_OTHERWISE
+    ]
+    require(not lost, f"the authors' layout cannot hold {', '.join(lost)}; export it as ONNX instead")
+    return tensors
+
+
+def export_authors_layout(network: Network, path: Path, dtype: torch.dtype) -> str:
+    tensors = authors_tensors(network, dtype)
+    with atomic(path) as draft, draft.open("wb") as file:
+        if path.suffix.lower() == ".pth":
+            torch.save({"params": tensors}, file)
+        else:
+            file.write(save(tensors))
+    if getattr(network.config, "generation", "") == "cvpr":
+        return "written in the authors' layout"
+    return "written in the authors' layout; it is of the journal generation, which spandrel 0.4 does not open"

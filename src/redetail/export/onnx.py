@@ -1,0 +1,79 @@
+"""ONNX with a free batch, height and width. The file is run before it gets its name."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import onnxruntime
+import torch
+from onnxscript import optimizer
+from torch import Tensor
+
+from redetail.errors import InputError
+from redetail.files import atomic
+from redetail.metrics import psnr
+from redetail.networks.base import Network
+from redetail.ops.engine import Engine
+from redetail.ops.onnx_engine import TRANSLATIONS, OnnxEngine
+from redetail.ops.resize import blur
+from redetail.schema import require
+
+CHECKED_SIZES = ((1, 37, 53), (2, 5, 3))  # batch, height, width
+# A token near a tie may change its category, so the limit is on the mean error and not on the largest.
+LEAST_PSNR = {torch.float32: 60.0, torch.float16: 35.0}
+
+
+def export_onnx(network: Network, path: Path, dtype: torch.dtype = torch.float32) -> str:
+    require(network.config.kind != "darts", "a reference model needs redetail's alignment, which ONNX cannot hold")
+    network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
+    network.use(OnnxEngine(dtype))
+    graph = _traced(network)
+    network.use(Engine())
+    agreement = _agreement(graph, network)
+    if not agreement >= LEAST_PSNR[dtype]:
+        remedy = "export it in fp32" if dtype == torch.float16 else "please report this"
+        raise InputError(
+            f"{path}: ONNX Runtime's result is only {agreement:.0f} dB from ours, so it was not written; {remedy}"
+        )
+    with atomic(path) as draft:
+        draft.write_bytes(graph)
+    return f"checked in ONNX Runtime at other sizes, where it agrees to {min(agreement, 150):.0f} dB"
+
+
+def _traced(network: Network) -> bytes:
+    multiple = network.config.multiple
+    example = torch.zeros(2, network.config.channels, 2 * multiple + 3, 3 * multiple + 5)
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network,
+            (example,),
+            input_names=["input"],
+            output_names=["output"],
+            dynamic_shapes=({0: "batch", 2: "height", 3: "width"},),
+            custom_translation_table=TRANSLATIONS,
+            opset_version=18,
+            optimize=False,  # its rewrites are slow, and runtimes make them anyway
+            verbose=False,
+        )
+    assert program is not None
+    optimizer.fold_constants(program.model, input_size_limit=1 << 24, output_size_limit=1 << 24)
+    optimizer.remove_unused_nodes(program.model)
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return bytes(program.model_proto.SerializeToString())
+
+
+def _agreement(graph: bytes, network: Network) -> float:
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 3
+    session = onnxruntime.InferenceSession(graph, settings, providers=["CPUExecutionProvider"])
+    generator, scores = torch.Generator().manual_seed(0), []
+    for batch, height, width in CHECKED_SIZES:
+        image = blur(torch.rand(batch, network.config.channels, height, width, generator=generator), 0.7).contiguous()
+        ours: Tensor = network(image)
+        theirs = torch.from_numpy(session.run(None, {"input": image.numpy()})[0])
+        scores.append(psnr(theirs, ours) if theirs.shape == ours.shape and theirs.isfinite().all() else 0.0)
+    return min(scores)

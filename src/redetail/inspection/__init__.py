@@ -1,0 +1,1 @@
+"""What `redetail inspect` says and draws."""

@@ -1,0 +1,1 @@
+"""`redetail serve`: one page and its HTTP API."""

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import redetail
+from redetail.align.matches import Matches
+from redetail.align.reference import Reference
+from redetail.degrade.steps import reduce
+from redetail.degrade.views import turned_view
+from redetail.evaluate.references import Trial
+from redetail.metrics import psnr
+from redetail.ops.pixels import to_pixels, to_tensor
+from tests.helpers import deep, difference, photo, save
+
+TARGET = to_tensor(photo(160, 192, 20, 50))
+SMALL = reduce(TARGET, 4)
+UNRELATED = np.array(
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 20, 3), np.uint8)).resize((160, 160))
+)
+
+
+@pytest.mark.parametrize(("angle", "zoom"), [(0, 1), (28, 0.75), (-20, 1.4), (90, 3)])
+def test_the_match_is_found_across_scale_rotation_and_exposure(angle, zoom):
+    view = to_pixels(0.6 * turned_view(TARGET, angle, zoom))
+    matches = Matches(SMALL, [Reference(view)])
+    assert matches.share > 0.7
+    assert Trial("", "", [view], (angle, zoom)).end_point_error(matches) < 2.5 * zoom
+    warped, _ = matches.render(slice(0, 40), slice(0, 48))
+    assert psnr(warped[:, 16:-16, 16:-16], TARGET[:, 16:-16, 16:-16]) > 29
+    assert difference(matches.render(slice(16, 37), slice(32, 48))[0], warped[:, 64:148, 128:]).max() < 1e-4
+
+
+def test_a_reference_helps_a_wrong_one_does_no_harm_and_the_right_one_is_picked():
+    model, small, right = redetail.load("darts-tiny-x4"), to_pixels(SMALL), to_pixels(turned_view(TARGET, 12, 1.2))
+
+    def score(pixels):
+        return psnr(to_tensor(pixels), TARGET)
+
+    single, alone = score(redetail.load()(small)), score(model(small, ref=[right]))
+    assert alone > single + 2
+    assert score(model(small, ref=[UNRELATED])) > single - 0.1
+    assert score(model(small, ref=[UNRELATED, right, UNRELATED[::-1]])) > alone - 0.1
+    assert score(model(small, ref=[right], tile=32)) > alone - 0.2
+
+
+def test_awkward_references_work(cli, tmp_path):
+    small, pixels, exif = save(tmp_path / "small.png", to_pixels(SMALL)), to_pixels(TARGET), Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / "refs/grey.png", to_pixels(TARGET.mean(0, keepdim=True))[..., 0])
+    save(tmp_path / "refs/turned.jpg", np.rot90(pixels), exif=exif, quality=95)
+    save(tmp_path / "refs/tiny.png", pixels[:3, :2])
+    deep(pixels.astype(np.uint16) * 257).write_to_file(str(tmp_path / "refs/deep.png"))
+    for name in ("grey.png", "turned.jpg", "deep.png", "tiny.png"):
+        result = cli("upscale", small, "--ref", tmp_path / "refs" / name, "--match-map", "--json")
+        assert (result.json["files"][0]["matched"] > 0.8) == (name != "tiny.png")
+        assert "% of the picture found a match" in result.err
+        assert difference(Image.open(tmp_path / "small_x4.png"), pixels).mean() < 6
+    assert Image.open(tmp_path / "small_x4.png.matches.png").size == (48, 40)
+
+
+def test_a_folder_of_references_is_prepared_once_for_all_inputs(cli, tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr("redetail.archive.restorer.Reference", lambda pixels: made.append(1) or Reference(pixels))
+    for number, pixels in enumerate((photo(1, 1), photo(5, 9)[..., 0], np.dstack([photo(), photo()[..., 0]]))):
+        save(tmp_path / f"in/{number}.png", pixels)
+        save(tmp_path / f"refs/{number}.png", photo(60, 60))
+    assert cli("upscale", tmp_path / "in", "--ref", tmp_path / "refs", "--json").json["done"] == len(made) == 3
+
+
+def test_mistakes_get_one_line(cli, tmp_path):
+    path = save(tmp_path / "a.png", photo())
+    (tmp_path / "bad.jpg").write_text("no")
+    cli("upscale", path, "--ref", tmp_path / "bad.jpg").refused(1, "reference", "bad.jpg")
+    cli("upscale", path, "--ref", path, "-m", "atd-tiny-x4").refused(2, "takes no reference")
+    cli("upscale", path, "--ref", path, "-s", 2).refused(2, "×2", "×4")
+    cli("upscale", path, "-m", "darts-tiny-x4").refused(2, "--ref")
+    assert len(list(tmp_path.iterdir())) == 2

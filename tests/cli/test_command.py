@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+
+import redetail
+from redetail import errors
+from redetail.cli import app
+from tests.helpers import photo, save
+
+
+def test_help_and_import_need_no_heavy_library():
+    script = "import sys, redetail.cli as c; c.run(['upscale', '--help'])\n"
+    script += "sys.exit(bool({'torch', 'numpy', 'pyvips'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.DEVNULL, check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", [command.name for command in app.registered_commands])
+def test_every_commands_help_has_an_example(cli, name):
+    result = cli(name, "--help")
+    assert result.status == 0 and f"Example: redetail {name} " in result.out
+
+
+def test_version_and_completion(cli, monkeypatch):
+    assert cli("--version").out == f"redetail {redetail.__version__}\n"
+    for name, value in {"_REDETAIL_COMPLETE": "complete_bash", "COMP_WORDS": "redetail ups", "COMP_CWORD": "1"}.items():
+        monkeypatch.setenv(name, value)
+    completed = subprocess.run([sys.executable, "-m", "redetail"], capture_output=True, text=True, check=True)
+    assert completed.stdout == "upscale\n"
+
+
+def test_the_public_names():
+    public = [
+        "InputError",
+        "Model",
+        "Options",
+        "Outcome",
+        "RedetailError",
+        "UsageError",
+        "load",
+        "restore_file",
+        "restore_folder",
+    ]
+    assert [getattr(redetail, name).__name__ for name in redetail.__all__] == public
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("upscale -s 5", "×5"),
+        ("upscale -s 2 -m atd-tiny-x4", "×4, not ×2"),
+        ("upscale -s two", "two"),
+        ("upscale -m atd-tiny-denoise", "keeps the size"),
+        ("denoise -m atd-tiny-x4", "redetail upscale"),
+        ("upscale --sharpen", "--sharpen"),
+        ("upscale --tile 3", "at least 16"),
+        ("upscale --device abacus", "abacus"),
+        ("upscale --precision int8", "int8"),
+        ("upscale --engine native --precision fp16", "native engine cannot run"),
+        ("upscale --format gif", "does not write"),
+        ("upscale --shard 4/4", "4/4"),
+        ("upscale --outscale nan", "above 0"),
+        ("upscale --suffix ../up", "slash"),
+    ],
+)
+def test_a_wrong_call_gets_one_line_and_status_2(cli, tmp_path, arguments, cause):
+    cli(*arguments.split(), save(tmp_path / "a.png", photo())).refused(2, cause)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
+    cli("serve").refused(2, "pip install '.[web]'")
+    cli("export", "-o", tmp_path / "a.onnx").refused(2, "pip install '.[onnx]'")
+    cli("upscale", save(tmp_path / "a.png", photo()), "--ray", "auto").refused(2, "pip install '.[ray]'")

@@ -1,0 +1,82 @@
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import pyvips
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from redetail.networks import build
+from redetail.networks.atd.presets import TINY
+from redetail.ops.engine import Engine
+from redetail.ops.native.engine import NativeEngine
+from redetail.ops.native.library import instruction_sets
+from redetail.weights.card import Card
+from redetail.weights.format import write_weights
+
+ROOT = Path(__file__).parents[1]
+SAMPLE = ROOT / "samples" / "coffee.png"
+COMMAND = [sys.executable, "-m", "redetail"]
+SMALL = replace(TINY, scale=2, width=16, depths=(2,), heads=1, entries=8, ratio=1.5)
+ENGINES = ["torch", *instruction_sets()]
+CASES = [
+    "cvpr-community-x4", "cvpr-edge-x1", "cvpr-light-x4", "journal-classical-x3", "journal-edge-x2",
+    "journal-light-x2", "journal-real-x4", "journal-unet-colour", "journal-unet-grey",
+]  # fmt: skip
+
+needs_native = pytest.mark.skipif(not instruction_sets(), reason="the native engine was not compiled")
+
+
+def engine_named(name, dtype=torch.float32):
+    return Engine(dtype) if name == "torch" else NativeEngine(name, dtype)
+
+
+def conformance_case(shared, name):
+    folder = shared / "conformance" / name
+    expected = load_file(folder / "expected.safetensors")
+    return next(folder.glob("checkpoint.*")), expected["input"].float(), expected["output"].float()
+
+
+def stirred(network, amount=0.1):
+    """Weights far from their start, so that no branch is silent."""
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter.add_(torch.randn_like(parameter), alpha=amount * (parameter.requires_grad or parameter.ndim > 1))
+    return network
+
+
+def saved_model(path, config, stir=0.0):
+    torch.manual_seed(0)
+    write_weights(path, stirred(build(config), stir), Card("upscale" if config.scale > 1 else "restore"))
+    return path
+
+
+def photo(height=24, width=32, top=110, left=150):
+    return np.array(Image.open(SAMPLE))[top : top + height, left : left + width]
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def deep(pixels):
+    """A 16-bit libvips image."""
+    return pyvips.Image.new_from_array(pixels).copy(interpretation="rgb16" if pixels.ndim == 3 else "grey16")
+
+
+def load_with_vips(path):
+    return pyvips.Image.new_from_buffer(path.read_bytes(), "")
+
+
+def difference(a, b):
+    assert np.shape(a) == np.shape(b)
+    return np.abs(np.asarray(a, float) - np.asarray(b, float))
+
+
+def tree(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,0 +1,124 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import redetail
+from redetail.ops.pixels import peak
+from redetail.restore.tiles import Tiling, run_tiled
+from tests.helpers import SMALL, difference, photo, saved_model
+
+
+@pytest.fixture(scope="module")
+def plain(plain_x2):
+    return redetail.load(plain_x2)
+
+
+@settings(max_examples=40)
+@given(
+    st.tuples(st.integers(1, 70), st.integers(1, 70)),
+    st.sampled_from([(), (1,), (2,), (3,), (4,)]),
+    st.sampled_from([np.uint8, np.uint16, np.float16, np.float32, np.float64]),
+    st.sampled_from([None, 16, 17, 32, 50]),
+)
+def test_any_size_depth_channels_and_tile(plain, size, channels, dtype, tile):
+    pixels = ((0.1 + 0.8 * torch.rand(*size, *channels)).numpy() * peak(dtype)).astype(dtype)[::-1]
+    kept, out = pixels.copy(), plain(pixels, tile=tile)
+    assert (out.shape, out.dtype) == ((2 * size[0], 2 * size[1], *channels), dtype)
+    assert np.array_equal(pixels, kept)
+    assert difference(out, plain(pixels, tile=0)).max() <= max(1e-3, peak(dtype) > 1)
+    assert abs(out.mean(dtype=float) - pixels.mean(dtype=float)) < 0.01 * peak(dtype)
+
+
+@given(st.integers(1, 5000), st.integers(16, 600))
+def test_tiles_are_even_and_on_the_grid(length, size):
+    cuts = Tiling(size).cuts(length)
+    sides = np.diff(cuts)
+    assert (cuts[0], cuts[-1]) == (0, length) and all(cut % 16 == 0 for cut in cuts[:-1])
+    assert sides.min() > 0 and sides.max() <= size and sides.max() - sides.min() < 32
+
+
+def test_tiles_that_disagree_are_blended_gradually():
+    def run(rows, columns):
+        return torch.full(
+            (1, rows.stop - rows.start, columns.stop - columns.start), float(rows.start + columns.start > 0)
+        )
+
+    out = torch.cat(list(run_tiled(run, 64, 64, 1, Tiling(32))), 1)[0]
+    assert (out[0, 0], out[-1, -1]) == (0, 1)
+    assert max(out.diff(dim=0).abs().max(), out.diff(dim=1).abs().max()) <= 1 / 16 + 1e-6
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 300), (37, 53), (3, 385)])
+def test_odd_sizes_with_the_bundled_model(size):
+    assert redetail.load()(np.zeros((*size, 3), np.uint8)).shape == (4 * size[0], 4 * size[1], 3)
+
+
+@pytest.mark.parametrize("name", ["atd-tiny-x4", "atd-tiny-denoise"])
+def test_a_gradient_shows_no_seam_and_no_shift(name):
+    model = redetail.load(name)
+    ramp = np.linspace(0.3, 0.6, 160, dtype=np.float32)[None, :, None].repeat(48, 0).repeat(3, 2)
+    tiled, whole = model(ramp, tile=48) * 255, model(ramp, tile=0) * 255
+    assert difference(tiled, whole).max() < 0.5
+    assert abs(tiled.mean() - ramp.mean() * 255) < 0.5
+
+
+def test_a_grey_model_treats_colour_channel_by_channel_and_says_so(tmp_path):
+    model = redetail.load(saved_model(tmp_path / "grey.safetensors", replace(SMALL, channels=1), stir=0.01))
+    with pytest.warns(UserWarning, match="one by one"):
+        out = model(photo())
+    assert np.array_equal(out[..., 2], model(photo()[..., 2]))
+
+
+def test_an_overflow_is_redone_in_fp32(tmp_path):
+    path = saved_model(tmp_path / "model.safetensors", SMALL, stir=0.01)
+    half, full = (redetail.load(path, "cpu", precision, "torch") for precision in ("fp16", "fp32"))
+    with torch.no_grad():
+        for model in (half, full):
+            model.network.blocks[0].layers[0].ffn.fc1.bias += 1e5
+    with pytest.warns(UserWarning, match="redone in fp32"):
+        assert np.array_equal(half(photo()), full(photo()))
+    assert half.network.engine.dtype == torch.float16
+    full.network.first.bias.data += torch.inf
+    with pytest.raises(redetail.InputError, match="not finite"):
+        full(photo())
+
+
+def test_tiles_shrink_when_memory_runs_out(plain_x2):
+    model, pixels = redetail.load(plain_x2), photo(130, 150)
+    expected, room = model(pixels), 100
+
+    def limit(_, inputs):
+        if max(inputs[0].shape) > room:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.network.register_forward_pre_hook(limit)
+    with pytest.warns(UserWarning, match="smaller"):
+        assert difference(model(pixels), expected).max() <= 1
+    room = 4
+    with pytest.raises(redetail.InputError, match="memory ran out"):
+        model(pixels)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [
+        (np.zeros((3, 8, 8), np.uint8), "HWC"),
+        (np.zeros((0, 8)), "HWC"),
+        (np.zeros((8, 8), int), "uint8"),
+        (np.full((8, 8), 200.0), "divide by 255"),
+        (np.full((8, 8), np.nan), "finite"),
+    ],
+)
+def test_wrong_arrays_are_refused(plain, pixels, cause):
+    with pytest.raises(redetail.UsageError, match=cause):
+        plain(pixels)
+
+
+def test_the_torch_engine_gives_an_ordinary_module():
+    network = redetail.load(engine="torch").network
+    network(torch.rand(1, 3, 9, 9)).mean().backward()
+    assert all(parameter.grad is not None for parameter in network.parameters())

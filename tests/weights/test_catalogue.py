@@ -1,0 +1,113 @@
+import hashlib
+import os
+import subprocess
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+import redetail
+from redetail.train.recipes import BUILT_IN
+from redetail.weights.catalogue import catalogue
+from tests.helpers import COMMAND, photo
+
+BUNDLED = [name for name, entry in catalogue().items() if not entry.url]
+
+
+@pytest.fixture
+def server(plain_x2, tmp_path, monkeypatch):
+    """Serves one model at any path that ends in .safetensors, as GitHub and the hub would."""
+    content = plain_x2.read_bytes()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200 if self.path.endswith(".safetensors") else 404)
+            for name, value in {"Content-Length": len(content), "ETag": '"1"', "X-Repo-Commit": "a" * 40}.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.server.requests.append(self.path)
+            self.do_HEAD()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("REDETAIL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.requests, running.address = [], f"http://127.0.0.1:{running.server_port}"
+        url, digest = f"{running.address}/m.safetensors", hashlib.sha256(content).hexdigest()
+        running.entry = replace(catalogue()["4xNomos2_hq_atd"], name="served", url=url, sha256=digest)
+        threading.Thread(target=running.serve_forever, args=(0.01,)).start()
+        yield running
+        running.shutdown()
+
+
+def test_a_download_shows_progress_and_is_cached(server, monkeypatch, capsys):
+    monkeypatch.setitem(catalogue(), "served", server.entry)
+    assert [redetail.load("served").scale for _ in range(2)] == [2, 2]
+    assert len(server.requests) == 1
+    assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("change", "cause"), [("sha256", "SHA-256"), ("url", "404")])
+def test_a_bad_download_leaves_nothing(server, monkeypatch, tmp_path, change, cause):
+    monkeypatch.setitem(
+        catalogue(), "served", replace(server.entry, **{change: getattr(server.entry, change)[:-1] + "x"})
+    )
+    with pytest.raises(redetail.UsageError, match=cause):
+        redetail.load("served")
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_file_on_drive_is_fetched_by_hand(server, monkeypatch, tmp_path, plain_x2):
+    name = "003_ATD_SRx4_finetune"
+    with pytest.raises(redetail.UsageError, match=rf"in a browser and save it as .*{name}\.pth"):
+        redetail.load(name)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / f"{name}.pth").write_bytes(plain_x2.read_bytes())
+    with pytest.raises(redetail.UsageError, match="SHA-256"):
+        redetail.load(name)
+    monkeypatch.setitem(catalogue(), name, replace(catalogue()[name], sha256=server.entry.sha256))
+    assert redetail.load(name).scale == 2
+
+
+def test_the_hub(server, tmp_path):
+    environment = os.environ | {
+        "HF_ENDPOINT": server.address,
+        "HF_HOME": str(tmp_path),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+    subprocess.run([*COMMAND, "inspect", "-m", "hf://owner/repo/folder/m.safetensors"], env=environment, check=True)
+    assert "/owner/repo/resolve/main/folder/m.safetensors" in server.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("atd-tiny-4x", "did you mean 'atd-tiny-x4'"), ("hf://owner/repo", "hf://owner/repo/file")]
+)
+def test_a_wrong_name_gets_a_hint(name, hint):
+    with pytest.raises(redetail.UsageError, match=hint):
+        redetail.load(name)
+
+
+def test_models_lists_both_kinds(cli):
+    listed = {entry["name"]: entry["bundled"] for entry in cli("models", "--json").json}
+    assert listed["atd-tiny-x4"] and not listed["4xNomos8k_atd_jpg"]
+    assert all(name in cli("models").out for name in listed)
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_every_bundled_model_keeps_the_contract(name):
+    entry, model, pixels = catalogue()[name], redetail.load(name), photo()
+    assert entry.size < 4e6
+    assert entry.card.licence == "CC BY-SA 4.0" and "CID22" in entry.card.data and entry.card.scores
+    assert BUILT_IN[name].network == model.network.config
+    references = [photo(100, 100)] if model.task == "reference" else None
+    out = model(pixels, references)
+    assert out.shape == (24 * model.scale, 32 * model.scale, 3)
+    assert np.abs(out.mean((0, 1)) - pixels.mean((0, 1))).max() < 2
+    assert np.array_equal(out, model(pixels, references))

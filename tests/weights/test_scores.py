@@ -1,0 +1,27 @@
+"""The bundled models score what their cards say. These are the sets that are quick to run."""
+
+import pytest
+
+from redetail.weights.catalogue import catalogue
+
+
+@pytest.mark.parametrize(
+    ("model", "card_entry", "arguments"),
+    [
+        ("atd-tiny-x4", "Set5", ["Set5"]),
+        ("atd-tiny-x3", "Set5", ["Set5"]),
+        ("atd-tiny-x2", "Set5", ["Set5"]),
+        ("atd-tiny-denoise", "Set12 --sigma 25", ["Set12", "--sigma", 25]),
+        ("atd-tiny-dejpeg", "Classic5 --quality 10", ["Classic5", "--quality", 10]),
+    ],
+)
+def test_cards_are_true(cli, shared, model, card_entry, arguments):
+    found = cli("eval", shared / "data" / arguments[0], *arguments[1:], "-m", model, "--json").json
+    assert found["sets"][0]["psnr"] == pytest.approx(dict(catalogue()[model].card.scores)[card_entry], abs=0.02)
+
+
+def test_auto_precision_costs_little(cli, shared):
+    auto, exact = (
+        cli("eval", shared / "data/Set5", "--precision", p, "--json").json["sets"][0]["psnr"] for p in ("auto", "fp32")
+    )
+    assert exact - auto < 0.02

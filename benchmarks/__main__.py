@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import archive, commands, networks, training
+from benchmarks import archive, commands, networks, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
@@ -11,6 +11,7 @@ BENCHMARKS = {
     "large": commands.large_photo,
     "reference": commands.large_reference,
     "archive": archive.killed_and_spread,
+    "tiling": tiling.tiles_and_orders,
 }
 
 if __name__ == "__main__":

@@ -60,9 +60,7 @@ def growth() -> None:
                 in_fresh_process(_measure, path, "auto", "auto", size, "cpu") for size in ((256, 256), (640, 1024))
             )
             each = (large.megabytes - small.megabytes) * 1e6 / (9 * 256 * 256)
-            print(
-                f"{name}: {each:.0f} B a further pixel, {large.seconds / small.seconds / 10:.2f}× the time a pixel"
-            )
+            print(f"{name}: {each:.0f} B a further pixel, {large.seconds / small.seconds / 10:.2f}× the time a pixel")
 
 
 def _seeded_checkpoint(config: Config, folder: Path) -> Path:

@@ -36,13 +36,26 @@ class Attention {
     weigh(adjust);
     mix_.right(weights_).into(turned_);
     const Matrix mixed = turned_.top(values.cols);
-    for (Size c = 0; c < mixed.rows; c++)
-      UNROLL for (Size v = 0; v < kBlockVectors; v++)
-        store(mixed[c] + v * kLanes, load(mixed[c] + v * kLanes) * inverse_sums_[v]);
+    scale_by_inverse_sums(mixed);
     transpose(outputs, mixed);
   }
 
+  // The attention map itself: keys x queries.
+  template <class Adjust>
+  Matrix map(Adjust adjust) {
+    weigh(adjust);
+    const Matrix weights = weights_;
+    scale_by_inverse_sums(weights);
+    return weights;
+  }
+
  protected:
+  void scale_by_inverse_sums(Matrix block) const {
+    for (Size r = 0; r < block.rows; r++)
+      UNROLL for (Size v = 0; v < kBlockVectors; v++)
+        store(block[r] + v * kLanes, load(block[r] + v * kLanes) * inverse_sums_[v]);
+  }
+
   // Leaves the softmax's numerators in `weights_`.
   template <class Adjust>
   void weigh(Adjust adjust) {

@@ -9,6 +9,7 @@
 #include "groups.h"
 #include "norm.h"
 #include "self_attention.h"
+#include "summary.h"
 #include "windows.h"
 
 namespace redetail {
@@ -121,6 +122,20 @@ void run_dictionary_backward(Floats queries_, Floats keys, Floats values, Floats
       {matrix(key_grads, "key_grads", rows, queries.cols), matrix(value_grads, "value_grads", rows, width)}, bf16, threads);
 }
 
+void run_moments(Floats queries_, Floats keys, Floats pivots, Floats moments, int threads) {
+  const Matrix queries = matrix(queries_, "queries");
+  const Size entries = matrix(keys, "keys").rows;
+  attention_moments(queries, matrix(keys, "keys", entries, queries.cols), matrix(pivots, "pivots", 1, entries).data,
+                    matrix(moments, "moments", kParts * entries, 4), threads);
+}
+
+void run_summary(Floats queries_, Floats keys, Floats lines, Floats x, Floats sums, int threads) {
+  const Matrix queries = matrix(queries_, "queries");
+  const Size entries = matrix(keys, "keys").rows, width = matrix(x, "x").cols;
+  attention_summary(queries, matrix(keys, "keys", entries, queries.cols), matrix(lines, "lines", entries, 2),
+                    matrix(x, "x", queries.rows, width), matrix(sums, "sums", kParts * entries, width + 1), threads);
+}
+
 void run_windows(Floats qkv_, Floats bias, Size heads, float scale, Size side, Size shift, Floats out, bool bf16,
                  int threads) {
   const Matrix qkv = matrix(qkv_, "qkv");
@@ -183,6 +198,8 @@ NAMED_MODULE(MODULE_NAME, module) {
   define(module, "depthwise_weight_grad", run_depthwise_weight_grad);
   define(module, "dictionary", run_dictionary);
   define(module, "dictionary_backward", run_dictionary_backward);
+  define(module, "moments", run_moments);
+  define(module, "summary", run_summary);
   define(module, "windows", run_windows);
   define(module, "windows_backward", run_windows_backward);
   define(module, "groups", run_groups);

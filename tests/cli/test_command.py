@@ -49,7 +49,7 @@ def test_the_public_names():
     [
         ("upscale -s 5", "×5"),
         ("upscale -s 2 -m atd-tiny-x4", "×4, not ×2"),
-        ("upscale -s two", "two"),
+        ("upscale -s two", "--scale"),
         ("upscale -m atd-tiny-denoise", "keeps the size"),
         ("denoise -m atd-tiny-x4", "redetail upscale"),
         ("upscale --sharpen", "--sharpen"),

@@ -27,11 +27,12 @@ def test_every_recipe_runs_scaled_down(name, images, vgg, tmp_path):
     growth = tuple(replace(stage, start=0.5, batch=1, patch=12) for stage in recipe.growth[:1])
     small = {"steps": 2, "minutes": 0, "batch": 2, "patch": 8, "growth": growth, "views": 2, "discriminator_width": 4}
     recipe = replace(recipe, network=shrunk(recipe.network), init="", vgg=str(vgg), **small)
-    if recipe.paired:
+    paired = name in ("darts", "darts-l1", "darts-tiny-x4")
+    if paired:
         for part in ("input", "ref"):
             for number in range(2):
                 save(tmp_path / "cufed" / part / f"{number}.png", photo(40, 40, left=9 * number))
-    sources = find_sources(tmp_path / "cufed" if recipe.paired else images, recipe, tmp_path / "run")
+    sources = find_sources(tmp_path / "cufed" if paired else images, recipe, tmp_path / "run")
     with assemble("cpu") as team:
         result = train(recipe, Setup(tmp_path / "run", sources, "test", team), Observer())
     assert result.steps == 2 and math.isfinite(result.psnr)

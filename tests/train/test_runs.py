@@ -94,11 +94,13 @@ def free_port():
         return spare.getsockname()[1]
 
 
-def test_a_changed_recipe_is_applied_or_refused_by_name(train, recipe_file):
+def test_a_changed_recipe_is_applied_or_refused_by_name(train, recipe_file, tmp_path):
     train("smoke", "run", "--steps", 2)
     result = train(recipe_file("rate = 0.001"), "run", "--steps", 4, "--json")
     assert result.json["steps"] == 4 and "change of rate" in result.err and "change of steps: from 2 to 4" in result.err
     train(recipe_file("[network]\nwidth = 32"), "run").refused(2, "network.width", "from 16 to 32")
+    (tmp_path / "run/state.pt").unlink()
+    train("smoke", "run").refused(2, "no run to resume")
 
 
 def test_a_budget_in_minutes_ends_the_run(train, tmp_path):
@@ -118,7 +120,7 @@ def test_bad_images_are_all_listed_before_the_first_step(cli, recipe_file, tmp_p
         save(tmp_path / f"data/input/{name}.jpg", photo(size // 2, 9 if name == "mis-sized" else size // 2))
     (tmp_path / "data/target/corrupt.png").write_bytes(b"\x89PNG....")
     (tmp_path / "data/input/lonely.jpg").unlink()
-    result = cli("train", recipe_file("paired = true\nsteps = 2"), "--data", tmp_path / "data", "-o", tmp_path / "run")
+    result = cli("train", recipe_file("steps = 2"), "--data", tmp_path / "data", "-o", tmp_path / "run")
     listed = result.err[: result.err.index("step 2")]
     assert result.status == 1 and listed.count("left out") == 4
     assert all(

@@ -71,7 +71,7 @@ class Matches:
         weights = window * torch.exp(12 * scores + 4 * support).reshape(-1, 1, 1)
 
         def painted(values: Tensor) -> Tensor:
-            size = [count * STRIDE * SCALE for count in scores.shape]
+            size = tuple(count * STRIDE * SCALE for count in scores.shape)
             return F.fold(values.flatten(1).T, size, side, padding=STRIDE * SCALE // 2, stride=STRIDE * SCALE)
 
         warped, confidence = (

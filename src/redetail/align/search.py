@@ -27,7 +27,7 @@ def pick_seeds(cells: Cells, count: int) -> Tensor:
     variance = cells.variance.view(1, cells.rows, cells.columns).clone()
     variance[:, 1:-1, 1:-1] *= 100
     region = math.ceil(math.sqrt(len(cells.index) / count))
-    _, winners = F.max_pool2d_with_indices(variance, region, ceil_mode=True)
+    _, winners = F.max_pool2d_with_indices(variance, (region, region), ceil_mode=True)
     return winners.flatten()
 
 

@@ -1,5 +1,6 @@
 """Runs jobs on a Ray cluster whose hosts share storage. Ray does the scheduling, and redoes a lost worker's job."""
 
+import logging
 import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
@@ -35,17 +36,17 @@ def run_on_ray(
     from ray.util import ActorPool
 
     try:
-        ray.init(address, logging_level="ERROR", ignore_reinit_error=True)
+        ray.init(address, logging_level=logging.ERROR, ignore_reinit_error=True)
     except (ConnectionError, ValueError) as error:
         raise UsageError(
             f"no Ray cluster at {address!r} ({first_line(error)}); start one with `ray start --head`"
         ) from error
     try:
-        resources = ray.cluster_resources()  # type: ignore[no-untyped-call]
+        resources = ray.cluster_resources()
         gpus = 0 if options.device == "cpu" else int(resources.get("GPU", 0))
         cores = max(1, int(resources.get("CPU", 1)))
         count = max(1, min(workers or gpus or cores, gpus or cores, len(jobs)))
-        smallest_host = min(int(node["Resources"].get("CPU", cores)) for node in ray.nodes() if node["Alive"])  # type: ignore[no-untyped-call]
+        smallest_host = min(int(node["Resources"].get("CPU", cores)) for node in ray.nodes() if node["Alive"])
         share = {"num_gpus": 1 if gpus else 0, "num_cpus": max(1, min(cores // count, smallest_host))}
         actor = ray.remote(Worker).options(max_restarts=-1, max_task_retries=RETRIES, **share)
         pool = ActorPool(

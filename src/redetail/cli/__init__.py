@@ -54,7 +54,7 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export the base of its usage errors
             raise
-        message, status = f"{error.format_message()} See --help.", 2
+        message, status = f"{error.format_message().rstrip('.')}; see --help", 2
     print("redetail:", *message.splitlines(), file=sys.stderr)
     return status
 

@@ -124,7 +124,7 @@ def _restore(call: Call, **own: Any) -> None:
     totals = {
         status: counts[status]
         for status in ("planned" if call.spread["dry_run"] else "done", "skipped", "failed", "ignored")
-    }  # type: ignore[index]
+    }
     if call.as_json:
         print_json(totals | {"files": [asdict(outcome) for outcome in outcomes]})
     if len(outcomes) > 1:

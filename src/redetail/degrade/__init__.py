@@ -9,3 +9,5 @@ from redetail.degrade.camera import Camera, Mild
 from redetail.degrade.realworld import RealWorld
 
 Degradation = Bicubic | Noise | Jpeg | Camera | Mild | RealWorld
+
+__all__ = ["Bicubic", "Camera", "Degradation", "Jpeg", "Mild", "Noise", "RealWorld"]

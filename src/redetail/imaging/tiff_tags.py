@@ -39,7 +39,7 @@ def read_exif(path: Path) -> bytes | None:
             return None
         file.seek(0)
         tags = Image.Exif()
-        tags.load_from_fp(file)  # type: ignore[arg-type]
+        tags.load_from_fp(file)
         exif = _about_the_photo(tags)
         return exif.tobytes() if exif else None
 

@@ -77,6 +77,7 @@ class Output:
         try:
             with atomic(self.path) as draft:
                 self._save(self._finished_image(), draft)
+                self.discard()  # first, since a later run would skip a finished output and never clear this away
                 if self._cancelled:
                     raise InputError(f"{self.path}: cancelled")
         except (OSError, pyvips.Error) as error:

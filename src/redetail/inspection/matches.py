@@ -36,4 +36,4 @@ def draw_matches(network: Network, pixels: Pixels, photos: list[Pixels], folder:
         for name, module in network.named_modules()
         if isinstance(module, DoubleAttention)
     }
-    return {"matched": round(matches.share, 3)} | gates
+    return {"matched": round(matches.share, 3), **gates}

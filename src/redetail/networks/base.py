@@ -1,6 +1,7 @@
 """What all networks share."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,18 @@ from redetail.ops.engine import Engine
 
 if TYPE_CHECKING:
     from redetail.networks import Config
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+class Layers(nn.ModuleList, Generic[Layer]):
+    """A ModuleList that keeps the type of what it holds."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, layers: Iterable[Layer]) -> None: ...
+        def __iter__(self) -> Iterator[Layer]: ...
+        def __getitem__(self, index: int) -> Layer: ...  # type: ignore[override]
 
 
 class Network(nn.Module):

@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
+from redetail.errors import UsageError
 from redetail.imaging.layouts import Item, plain_images, twin_folders, with_references
 from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels
-from redetail.schema import require
 from redetail.train.images import Source
 from redetail.train.packed import PACK_SUFFIX, packed_sources
 from redetail.train.recipe import Recipe
@@ -15,7 +15,6 @@ from redetail.train.recipe import Recipe
 def find_sources(data: Path, recipe: Recipe, leaving_out: Path) -> list[Source]:
     """`leaving_out` is the run's folder, whose own pictures are no training data."""
     if data.suffix == PACK_SUFFIX:
-        require(not recipe.paired, f"{data}: a pack holds single images, and this recipe needs ready pairs")
         return packed_sources(data)
     run = leaving_out.resolve()
     return sources_of(
@@ -28,13 +27,15 @@ def sources_of(items: list[Item]) -> list[Source]:
 
 
 def _items(data: Path, recipe: Recipe) -> list[Item]:
-    if not recipe.paired:
-        return plain_images(data)
-    if recipe.network.kind != "darts":
+    """Pairs where the data has the kind that the network takes, and else single images."""
+    if recipe.network.kind != "darts" and (data / "target").is_dir() and (data / "input").is_dir():
         return twin_folders(data / "target", data / "input")
-    items = with_references(data) or []
-    remedy = "give a list of pairs or CUFED's input/ and ref/, or set paired = false to make pairs up"
-    require(items and all(item.partners for item in items), f"{data}: not every image has a reference; {remedy}")
+    items = with_references(data) or plain_images(data)
+    if recipe.network.kind != "darts":
+        return [Item(item.name, item.target) for item in items]
+    lacking = [item.name for item in items if not item.partners]
+    if 0 < len(lacking) < len(items):
+        raise UsageError(f"{data}: {lacking[0]} has no reference; give one for every image, or for none")
     return items
 
 

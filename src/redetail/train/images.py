@@ -79,7 +79,7 @@ def _check_sizes(example: Example, recipe: Recipe) -> None:
     least = scale * max(stage.patch for stage in recipe.stages)
     if min(height, width) < least:
         raise InputError(f"{example.name}: at {width}×{height} it is too small for patches of {least}×{least}")
-    if recipe.paired and recipe.network.kind != "darts" and others[0].shape[:2] != (height // scale, width // scale):
+    if others and recipe.network.kind != "darts" and others[0].shape[:2] != (height // scale, width // scale):
         found = f"{others[0].shape[1]}×{others[0].shape[0]}"
         raise InputError(
             f"{example.name}: its input is {found}, where ×{scale} needs {width // scale}×{height // scale}"

@@ -77,7 +77,7 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
     batches: Iterator[Sample] = iter(())
     while state.progress < 1:
         started = time.perf_counter()
-        if stage != recipe.stage(state.progress):
+        if stage is None or stage != recipe.stage(state.progress):
             stage = recipe.stage(state.progress)
             batches = training.batches(state.step, stage, team.share(stage.batch), _workers(setup))
         batch = next(batches)
@@ -113,6 +113,8 @@ class Trainer:
         engine.recompute = recipe.checkpointing
 
         stored = read_state(setup.folder, recipe, observer.say)
+        taken = not stored and (setup.folder / MODEL_FILE).exists()
+        require(not taken, f"{setup.folder}: it holds a model but no run to resume; choose another -o")
         torch.manual_seed(recipe.seed)
         network = blank_network(recipe.network) if stored else starting_network(recipe, observer.say)
         self.state = State(recipe, network, self.team.device)
@@ -207,7 +209,7 @@ def _task(recipe: Recipe) -> Task:
     if recipe.network.scale > 1:
         return "reference" if recipe.network.kind == "darts" else "upscale"
     tasks: dict[str, Task] = {"noise": "denoise", "camera": "denoise", "jpeg": "dejpeg"}
-    return "restore" if recipe.paired else tasks.get(recipe.degradation.kind, "restore")
+    return tasks.get(recipe.degradation.kind, "restore")
 
 
 def _workers(setup: Setup) -> int:

@@ -26,8 +26,10 @@ EXACT = 0.15  # the share whose reference is only turned and scaled
 
 
 def with_references(examples: Examples, recipe: Recipe, cache: Path, observer: Observer) -> Examples:
+    given = len(examples.training[0].files) > 1
+
     def prepared(group: list[Example], count: int) -> list[Example]:
-        sources = _given(group, recipe) if recipe.paired else _made_up(group, count, recipe)
+        sources = _given(group, recipe) if given else _made_up(group, count, recipe)
         return [cached(source, cache) for source in observer.track(sources, "preparing references")]
 
     held_out = prepared(examples.held_out, max(1, recipe.views // 20))

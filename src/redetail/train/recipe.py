@@ -29,7 +29,6 @@ class Recipe:
 
     # Data
     degradation: Degradation = Bicubic()  # noqa: RUF009 - frozen
-    paired: bool = False  # the data holds ready pairs, so nothing is degraded or made up
     exclude: tuple[str, ...] = ()  # patterns of file names
     holdout: int = 8  # images kept for validation; at most a fifth of them
     grey: float = 0.0  # the share of samples that are made grey

@@ -86,7 +86,7 @@ def read_state(folder: Path, recipe: Recipe, report: Callable[[str], None]) -> d
 
 
 def _differences(before: dict[str, Any], after: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for key, value in after.items():
         if isinstance(value, dict) and before[key] and value["kind"] == before[key]["kind"]:
             found |= _differences(before[key], value, f"{prefix}{key}.")

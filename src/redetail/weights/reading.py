@@ -9,8 +9,6 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from redetail.errors import UsageError, first_line
-from redetail.networks.atd.config import LayerSettings
-from redetail.schema import require
 from redetail.weights.card import HEADER_KEY
 from redetail.weights.foreign import import_checkpoint
 from redetail.weights.format import Checkpoint, blank_network, fill, parse_header
@@ -54,8 +52,9 @@ def _read_safetensors(path: Path, group_size: int | None) -> Checkpoint:
     header = parse_header(text)
     config = header.config
     if group_size is not None:
-        require(isinstance(config, LayerSettings), "a reference model takes no group size")
-        config = replace(config, group_size=group_size)  # type: ignore[call-arg]
+        if config.kind == "darts":
+            raise UsageError("a reference model takes no group size")
+        config = replace(config, group_size=group_size)
     network = blank_network(config)
     fill(network, tensors)
     return Checkpoint(network, header.card)

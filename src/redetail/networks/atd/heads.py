@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.networks.atd.config import ATDConfig
-from redetail.networks.base import conv, shuffle, to_image, to_map
+from redetail.networks.base import Layers, conv, shuffle, to_image, to_map
 from redetail.ops.engine import Engine
 
 HEAD_WIDTH = 64
@@ -27,7 +27,7 @@ class PixelShuffleHead(nn.Module):
         super().__init__()
         self.factor, steps = (3, 1) if config.scale == 3 else (2, config.scale.bit_length() - 1)
         self.first = conv(config.width, HEAD_WIDTH)
-        self.steps = nn.ModuleList(conv(HEAD_WIDTH, HEAD_WIDTH * self.factor**2) for _ in range(steps))
+        self.steps = Layers(conv(HEAD_WIDTH, HEAD_WIDTH * self.factor**2) for _ in range(steps))
         self.last = conv(HEAD_WIDTH, config.channels)
 
     def forward(self, y: Tensor, ops: Engine) -> Tensor:
@@ -41,7 +41,7 @@ class NearestHead(nn.Module):
     def __init__(self, config: ATDConfig) -> None:
         super().__init__()
         self.first = conv(config.width, HEAD_WIDTH)
-        self.steps = nn.ModuleList(conv(HEAD_WIDTH, HEAD_WIDTH) for _ in range(2))
+        self.steps = Layers(conv(HEAD_WIDTH, HEAD_WIDTH) for _ in range(2))
         self.smooth = conv(HEAD_WIDTH, HEAD_WIDTH)
         self.last = conv(HEAD_WIDTH, config.channels)
 

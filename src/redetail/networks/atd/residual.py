@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from redetail.networks.atd.config import ATDConfig, BlockConfig
 from redetail.networks.atd.heads import make_head
 from redetail.networks.atd.layer import Block
-from redetail.networks.base import Network, conv, favour_detail, to_image, to_map, unshuffle, zeroed
+from redetail.networks.base import Layers, Network, conv, favour_detail, to_image, to_map, unshuffle, zeroed
 from redetail.ops.engine import Engine
 from redetail.ops.resize import mirror_to_multiple
 
@@ -19,7 +19,7 @@ class ResidualConv(nn.Module):
     def __init__(self, width: int, bottleneck: bool) -> None:
         super().__init__()
         narrow = width // 4
-        self.inner = nn.ModuleList([conv(width, narrow), conv(narrow, narrow, kernel=1)] if bottleneck else [])
+        self.inner = Layers([conv(width, narrow), conv(narrow, narrow, kernel=1)] if bottleneck else [])
         self.last = conv(narrow if bottleneck else width, width)
 
     def forward(self, x: Tensor, shortcut: Tensor, ops: Engine) -> Tensor:
@@ -47,7 +47,7 @@ class ATD(Network):
         self.config = config
         self.first = conv(config.channels * config.stem**2, config.width)
         self.first_norm = nn.LayerNorm(config.width)
-        self.blocks = nn.ModuleList(ResidualBlock(block, config.bottleneck) for block in config.blocks())
+        self.blocks = Layers(ResidualBlock(block, config.bottleneck) for block in config.blocks())
         self.last_norm = nn.LayerNorm(config.width)
         self.after_body = ResidualConv(config.width, config.bottleneck)
         self.head = make_head(config)

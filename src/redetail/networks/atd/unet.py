@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from redetail.networks.atd.config import UNetConfig
 from redetail.networks.atd.layer import Block
-from redetail.networks.base import Network, conv, linear, shuffle, to_image, to_map, unshuffle
+from redetail.networks.base import Layers, Network, conv, linear, shuffle, to_image, to_map, unshuffle
 from redetail.ops.resize import mirror_to_multiple
 
 
@@ -20,12 +20,12 @@ class ATDU(Network):
         top, second, third, lowest = config.blocks()
         width, bias = config.width, config.bias
         self.first = conv(config.channels, width, bias)
-        self.encoders = nn.ModuleList(Block(level) for level in (top, second, third))
-        self.downs = nn.ModuleList(conv(level.width, level.width // 2, bias) for level in (top, second, third))
+        self.encoders = Layers(Block(level) for level in (top, second, third))
+        self.downs = Layers(conv(level.width, level.width // 2, bias) for level in (top, second, third))
         self.middle = Block(lowest)
-        self.ups = nn.ModuleList(conv(level.width, 2 * level.width, bias) for level in (lowest, third, second))
-        self.reduces = nn.ModuleList(linear(2 * level.width, level.width, bias) for level in (third, second))
-        self.decoders = nn.ModuleList(Block(level) for level in (third, second, replace(top, width=2 * width)))
+        self.ups = Layers(conv(level.width, 2 * level.width, bias) for level in (lowest, third, second))
+        self.reduces = Layers(linear(2 * level.width, level.width, bias) for level in (third, second))
+        self.decoders = Layers(Block(level) for level in (third, second, replace(top, width=2 * width)))
         self.refine = Block(replace(top, width=2 * width, heads=2 * top.heads))
         self.after_body = conv(2 * width, width, bias)
         self.last = conv(width, config.channels, bias)

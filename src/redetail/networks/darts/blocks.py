@@ -107,7 +107,7 @@ class Upsampling(nn.Module):
 
     def forward(self, x: Tensor, ops: Engine) -> Tensor:
         x = ops.linear(ops.norm(enlarged(x, 2), self.norm), self.linear)
-        return x + self.position_gain * position_code(*x.shape[1:], x.device)
+        return x + self.position_gain * position_code(x)
 
 
 class Stage(nn.Module):
@@ -126,8 +126,9 @@ class Stage(nn.Module):
         return x
 
 
-def position_code(height: int, width: int, channels: int, device: torch.device) -> Tensor:
+def position_code(like: Tensor) -> Tensor:
     """Sines and cosines of the row, then of the column: [H, W, C]."""
+    (_, height, width, channels), device = like.shape, like.device
     frequencies = 10000 ** -(torch.arange(channels // 4, device=device) / (channels // 4))
     rows, columns = (torch.arange(size, device=device)[:, None] * frequencies for size in (height, width))
     y, x = (torch.cat([angles.sin(), angles.cos()], 1) for angles in (rows, columns))

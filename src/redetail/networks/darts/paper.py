@@ -14,7 +14,9 @@ from redetail.ops.resize import mirror_to, mirror_to_multiple
 class ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = spectral_norm(conv(width, width)), spectral_norm(conv(width, width))
+        self.first, self.second = conv(width, width), conv(width, width)
+        spectral_norm(self.first)
+        spectral_norm(self.second)
 
     def forward(self, x: Tensor, ops: Engine) -> Tensor:
         return ops.conv(F.relu(ops.conv(x, self.first)), self.second, onto=x)

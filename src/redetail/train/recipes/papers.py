@@ -24,7 +24,7 @@ def main_ablation(network: ATDConfig) -> dict[str, ATDConfig]:
 
 
 def darts_ablation(network: DARTSConfig) -> dict[str, DARTSConfig]:
-    return {mode: replace(network, attention=mode) for mode in ("frozen", "self", "cross")}  # type: ignore[arg-type]
+    return {mode: replace(network, attention=mode) for mode in ("frozen", "self", "cross")}
 
 
 _SCRATCH = Recipe(
@@ -59,7 +59,6 @@ _REAL_GAN = replace(
 
 _DARTS_L1 = Recipe(
     DARTSConfig(),
-    paired=True,
     steps=255_000,
     batch=4,
     patch=40,

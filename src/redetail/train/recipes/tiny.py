@@ -8,6 +8,7 @@ from redetail.networks.darts.config import DARTSConfig
 from redetail.train.recipe import Recipe, Stage
 from redetail.train.recipes.papers import darts_ablation, main_ablation
 
+# The excluded image is a screenshot of a game.
 _X4 = Recipe(
     TINY, exclude=("*house-lossless.webp",), holdout=12, candidates=3, steps=5000, growth=(Stage(0.8, 4, 48),),
     optimiser="muon", rate=1.2e-2, vector_rate=3e-3, betas=(0.9, 0.99), weight_decay=0.02, warmup=0.01,
@@ -19,6 +20,11 @@ _PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
 _DENOISE = replace(
     _X4, network=replace(TINY, scale=1, stem=2), degradation=Noise(sigma=(5, 50), rounded=0.3, camera=0.22),
     grey=0.25, untouched=0.07, candidates=2, batch=12, patch=48, growth=(Stage(0.8, 6, 80),), loss="psnr",
+)  # fmt: skip
+_DENOISE_MORE = replace(
+    _DENOISE, init="atd-tiny-denoise", degradation=Noise(sigma=(5, 50), rounded=0.2, camera=0.12), untouched=0.04,
+    seed=1, candidates=4, steps=2000, rate=4e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,),
+    growth=(Stage(0.6, 5, 96),),
 )  # fmt: skip
 _DEJPEG = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Jpeg(quality=(6, 85), full_chroma=0.2, off_grid=0.2),
@@ -51,6 +57,7 @@ _GPU_LIGHT = replace(
 RECIPES = {
     "smoke": _SMOKE,
     "atd-tiny-x4": _X4,
+    "atd-tiny-x4-more": replace(_TUNING, steps=2500, seed=1, batch=10, growth=(Stage(0.7, 5, 48),)),
     "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3)),
     "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3"),
     **{
@@ -58,6 +65,7 @@ RECIPES = {
         for s in (2, 3, 4)
     },
     "atd-tiny-denoise": _DENOISE,
+    "atd-tiny-denoise-more": _DENOISE_MORE,
     "atd-tiny-dejpeg": _DEJPEG,
     "darts-tiny-x4": _REFERENCE,
     **{f"brief-{name}": replace(_BRIEF, network=net) for name, net in main_ablation(_BRIEF.network).items()},  # type: ignore[arg-type]

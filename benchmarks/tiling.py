@@ -1,0 +1,62 @@
+"""What tiles, and the order of tokens within a category, do to PSNR. Needs REDETAIL_TEST_DATA."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+import redetail
+from redetail.evaluate.protocols import choose_protocol
+from redetail.evaluate.scoring import Scorer, find_set
+from redetail.ops.choice import choose_engine
+from redetail.restore.tiles import Tiling
+
+BLOCK = 32
+
+
+def tiles_and_orders() -> None:
+    whole = Tiling(0)
+    cases = {
+        "atd-tiny-x4": [
+            whole,
+            Tiling(),
+            Tiling(128),
+            Tiling(64),
+            Tiling(64, 16, 0),
+            Tiling(64, 8, 4),
+            Tiling(64, 0, 0),
+            "shuffled",
+            "blocks",
+        ],
+        "atd-tiny-x2": [whole, Tiling()],
+        "atd-tiny-denoise": [whole, Tiling(), "blocks"],
+    }
+    items = find_set(Path(os.environ["REDETAIL_TEST_DATA"], "data/Urban20"))
+    for name, settings in cases.items():
+        model = redetail.load(name)
+        protocol = choose_protocol(model.scale, 25 if model.scale == 1 else None, None, False, False)
+        for setting in settings:
+            engine = choose_engine(torch.device("cpu"))
+            if isinstance(setting, str):
+                engine.category_attention = _reordered(engine.category_attention, setting)
+            model.network.use(engine)
+            scorer = Scorer(protocol, model.network, whole if isinstance(setting, str) else setting)
+            score = fmean(row.scores["psnr"] for index in range(len(items)) for row in scorer.rows(items, index))
+            print(f"{name}, {setting}: {score:.3f} dB", flush=True)
+
+
+def _reordered(attention: Callable[..., Tensor], order: str) -> Callable[..., Tensor]:
+    """Breaks ties between tokens of a category by a rank, and not by row order."""
+
+    def ranked(qkv: Tensor, categories: Tensor, entries: int, *rest: object) -> Tensor:
+        _, height, width = categories.shape
+        ranks = torch.arange(height)[:, None] // BLOCK * (width // BLOCK + 1) + torch.arange(width) // BLOCK
+        if order == "shuffled":
+            ranks = torch.randint(4096, ranks.shape, generator=torch.Generator().manual_seed(0))
+        count = int(ranks.max()) + 1
+        return attention(qkv, categories * count + ranks, entries * count, *rest)
+
+    return ranked

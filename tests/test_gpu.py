@@ -10,10 +10,11 @@ from safetensors.torch import load_file
 
 from redetail.ops.choice import choose_device
 from redetail.train.images import Source
-from redetail.train.loop import Setup, train
+from redetail.train.loop import train
 from redetail.train.observer import Observer
 from redetail.train.recipes import find_recipe
 from redetail.train.team import Team
+from redetail.train.trainer import Setup
 from redetail.weights.reading import read_checkpoint
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")]

@@ -146,3 +146,15 @@ def test_killed_interrupted_and_sharded_runs_end_like_an_unbroken_one(upscale, p
     done = [counts(upscale(photos, "-o", tmp_path / "shards", "--shard", f"{i}/3", "--json"))["done"] for i in range(3)]
     assert sum(done) == len(expected) and min(done) > 20
     assert tree(tmp_path / "shards") == expected and tree(photos) == originals
+
+
+def test_an_unrelated_file_of_the_same_name_does_not_hide_an_earlier_result(upscale, photos, tmp_path):
+    upscale(save(tmp_path / "elsewhere/b.png", photo(top=0)), "-o", photos / "2019")
+    assert counts(upscale(photos, "-o", tmp_path / "out", "--json")) == {"done": 3}
+
+
+def test_a_folder_that_is_its_own_reference_resumes(cli, photos):
+    assert [counts(cli("upscale", photos, "--ref", photos, "--json")) for _ in range(2)] == [
+        {"done": 2},
+        {"skipped": 2, "ignored": 2},
+    ]

@@ -59,6 +59,8 @@ def test_the_public_names():
         ("upscale --engine native --precision fp16", "native engine cannot run"),
         ("upscale --format gif", "does not write"),
         ("upscale --shard 4/4", "4/4"),
+        ("upscale -o out.jxl", "does not write"),
+        ("upscale --device meta", "meta"),
         ("upscale --outscale nan", "above 0"),
         ("upscale --suffix ../up", "slash"),
     ],

@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 
 from redetail.train.folders import find_sources
-from redetail.train.loop import Setup, train
+from redetail.train.loop import train
 from redetail.train.observer import Observer
 from redetail.train.recipes import BUILT_IN, find_recipe
 from redetail.train.team import assemble
+from redetail.train.trainer import Setup
 from redetail.weights.reading import read_checkpoint
 from tests.helpers import SMALL, photo, save, saved_model
 

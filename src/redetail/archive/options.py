@@ -43,6 +43,7 @@ class Options:
         for name in ("scale", "outscale", "width", "height", "max_pixels", "group_size"):
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
+        require((self.outscale or 0) <= 100, f"outscale must be at most 100, not {self.outscale}")
         require(not (self.outscale and (self.width or self.height)), "give outscale, or a width and height, not both")
         require(self.quality is None or 1 <= self.quality <= 100, f"quality must lie in 1..100, not {self.quality}")
         require(not {"/", "\\", "\0"} & set(self.suffix or ""), f"a suffix cannot hold a slash: {self.suffix!r}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from redetail.archive.options import Options, chosen_suffix
 from redetail.archive.outcome import Outcome
 from redetail.errors import first_line
 from redetail.imaging.folders import list_images
-from redetail.imaging.formats import BY_SUFFIX, output_format
+from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES, output_format
 from redetail.imaging.stamp import read_stamp
 from redetail.schema import require
 
@@ -30,6 +31,11 @@ def name_digest(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def output_name(path: Path, options: Options, suffix: str) -> str:
     """A format that redetail does not write, such as GIF, becomes PNG."""
     own = BY_SUFFIX.get(path.suffix.lower())
@@ -47,7 +53,7 @@ def plan(
         output
         and len(inputs) == 1
         and not inputs[0].is_dir()
-        and output.suffix.lower() in BY_SUFFIX
+        and output.suffix.lower() in {*BY_SUFFIX, *OTHER_IMAGE_SUFFIXES}
         and not output.is_dir()
     ):
         wanted = output_format(chosen_suffix(options) or output.suffix)
@@ -70,7 +76,7 @@ def plan(
             )
     require(found or any(outcome.cause for outcome in settled), f"{inputs[0]}: it holds no images; check the path")
 
-    ours = _earlier_outputs(list(found))
+    ours = earlier_outputs(list(found))
     settled += [Outcome(input=path, status="ignored") for path in found if path in ours]
     jobs = [
         Job(path, folder / output_name(path, options, suffix), path.name)
@@ -80,16 +86,19 @@ def plan(
     return _checked(jobs, references), settled
 
 
-def _earlier_outputs(paths: list[Path]) -> set[Path]:
+def earlier_outputs(paths: list[Path]) -> set[Path]:
     """Those that redetail made from another of them. A folder of outputs alone is a fair input to a second task."""
-    stamps = {path: read_stamp(path) for path in paths}
-    originals = {name_digest(path.name) for path, stamp in stamps.items() if not stamp}
-    others = {name_digest(path.name) for path in paths}
-    return {
-        path
-        for path, stamp in stamps.items()
-        if stamp and stamp.name in (originals if stamp.name == name_digest(path.name) else others)
-    }
+    named = defaultdict(list)
+    for path in paths:
+        named[name_digest(path.name)].append(path)
+
+    def is_output(path: Path) -> bool:
+        stamp = read_stamp(path)
+        sources = [source for source in named.get(stamp.name, ()) if source != path] if stamp else []
+        # Cameras repeat names, so only a neighbour counts by its name alone; it may have been edited since.
+        return any(source.parent == path.parent or (stamp and file_digest(source) == stamp.input) for source in sources)
+
+    return set(filter(is_output, paths))
 
 
 def _checked(jobs: list[Job], references: Sequence[Path]) -> list[Job]:

@@ -1,6 +1,5 @@
 """Restores one file in three steps, which may each run on a thread of their own: read, compute, write."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from redetail.align.reference import Reference
 from redetail.archive.options import Options, final_size
 from redetail.archive.outcome import Outcome
-from redetail.archive.plan import Job, name_digest
+from redetail.archive.plan import Job, earlier_outputs, file_digest, name_digest
 from redetail.errors import InputError, UsageError, first_line
 from redetail.imaging import formats
 from redetail.imaging.folders import list_images
@@ -42,7 +41,7 @@ class Restorer:
     def __init__(self, options: Options) -> None:
         self.options, self.tiling = options, tiling_of(options.tile)
         self._model = cache(self._load)
-        self._weights_digest = cache(lambda name: _file_digest(locate(name)))
+        self._weights_digest = cache(lambda name: file_digest(locate(name)))
         model = self._model(self.model_name(lossy=False))
         self.scale = model.scale
         if options.task == "upscale":
@@ -61,7 +60,7 @@ class Restorer:
             self._references = [Reference(read_photo(path, options.max_pixels).pixels) for path in self.reference_paths]
         except InputError as error:
             raise InputError(f"the reference {error}") from error
-        self._reference_digests = [_file_digest(path) for path in self.reference_paths]
+        self._reference_digests = [file_digest(path) for path in self.reference_paths]
 
     @property
     def default_suffix(self) -> str:
@@ -138,7 +137,7 @@ class Restorer:
             (self._weights_digest(model_name), options.group_size, options.precision, self.tiling.size),
             (self._reference_digests, options.match_map, size, format.name, quality, options.strip),
         )
-        stamp = Stamp(name_digest(job.name), _file_digest(job.input), name_digest(repr(result_settings)))
+        stamp = Stamp(name_digest(job.name), file_digest(job.input), name_digest(repr(result_settings)))
         return Encoding(quality, options.strip, size, stamp)
 
     def model_name(self, lossy: bool) -> str:
@@ -175,9 +174,4 @@ def _photos_in(path: Path) -> list[Path]:
     photos = list_images(path).images if path.is_dir() else [path]
     if not photos:
         raise UsageError(f"{path}: it holds no reference photos; check the path")
-    return photos
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return sorted(set(photos) - earlier_outputs(photos))

@@ -17,14 +17,14 @@ def pack(
 ) -> None:
     """Pack training images into one small file."""
     from redetail.cli.display import progress_bar
-    from redetail.imaging.layouts import plain_images
+    from redetail.imaging.layouts import targets
     from redetail.train.folders import sources_of
     from redetail.train.packed import PACK_SUFFIX, write_pack
 
     require(output.suffix == PACK_SUFFIX, f"{output}: a pack's name ends in {PACK_SUFFIX}")
     flags.require_free(output, overwrite)
     with progress_bar() as bar:
-        problems = write_pack(output, bar.track(sources_of(plain_images(folder)), description="packing"), quality)
+        problems = write_pack(output, bar.track(sources_of(targets(folder)), description="packing"), quality)
     for problem in problems:
         bar.console.print(f"left out {problem}")
     bar.console.print(f"{output}: {output.stat().st_size / 1e6:.1f} MB")

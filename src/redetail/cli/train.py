@@ -32,11 +32,12 @@ def train(
     from redetail.train.observer import Observer
     from redetail.train.recipes import find_recipe
     from redetail.train.team import assemble
+    from redetail.train.trainer import Setup
 
     chosen = find_recipe(recipe, steps=steps, minutes=minutes, init=init, micro_batch=micro_batch)
     sources = find_sources(data, chosen, leaving_out=output)
     with assemble(device) as team, progress_bar(hidden=not team.leads) as bar, closing(Monitor(output, bar)) as monitor:
-        setup = loop.Setup(output, sources, data.resolve().name, team, precision, engine, workers)
+        setup = Setup(output, sources, data.resolve().name, team, precision, engine, workers)
         result = loop.train(chosen, setup, monitor if team.leads else Observer())
     if team.leads:
         bar.console.print(f"{result.model}: trained for {result.steps} steps")

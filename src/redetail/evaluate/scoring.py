@@ -11,7 +11,7 @@ from redetail.align.reference import Reference
 from redetail.errors import InputError
 from redetail.evaluate.protocols import Protocol
 from redetail.evaluate.references import Trial, trials
-from redetail.imaging.layouts import Item, plain_images, with_references
+from redetail.imaging.layouts import Item, targets, with_references
 from redetail.imaging.read import read_photo
 from redetail.networks.base import Network
 from redetail.ops.pixels import quantise, to_tensor
@@ -30,8 +30,7 @@ class Row:
 
 
 def find_set(path: Path) -> list[Item]:
-    """Benchmarks often keep their targets in `HR/`, beside reduced copies."""
-    return plain_images(path / "HR") if (path / "HR").is_dir() else with_references(path) or plain_images(path)
+    return with_references(path) or targets(path)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ JPEG = Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff", 65_5
 PNG = Format("PNG", (".png", ".apng"), rb"\x89PNG", VIPS_SIDE, depth=16)
 TIFF = Format("TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", VIPS_SIDE, depth=32)
 WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", 16_383)
-AVIF = Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]", 16_384, depth=16)
+AVIF = Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]", 16_384, depth=12)
 HEIC = Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(he[iv].|m[is]f1)")
 GIF = Format("GIF", (".gif",), rb"GIF8")
 BMP = Format("BMP", (".bmp",), rb"BM", 32_767, alpha=False, metadata=False)
@@ -50,6 +50,9 @@ CAMERA_RAW = {
     ".rw2",
     ".srw",
 }
+
+
+OTHER_IMAGE_SUFFIXES = {".exr", ".jp2", ".jxl", ".psd", ".tga", *CAMERA_RAW}
 
 
 def is_image_name(path: Path) -> bool:

@@ -21,12 +21,17 @@ def plain_images(folder: Path) -> list[Item]:
     return [Item(path.relative_to(folder).as_posix(), path) for path in _images(folder)]
 
 
-def twin_folders(targets: Path, partners: Path) -> list[Item]:
+def targets(folder: Path) -> list[Item]:
+    """Sets often keep their clean images in a subfolder, beside spoilt copies."""
+    return plain_images(next((folder / name for name in ("HR", "target") if (folder / name).is_dir()), folder))
+
+
+def twin_folders(clean: Path, partners: Path) -> list[Item]:
     """Files of one name, in any formats. A missing partner keeps its name, so that reading it says what is wrong."""
     found = {path.relative_to(partners).with_suffix(""): path for path in _images(partners)}
     return [
         Item(item.name, item.target, (found.get(Path(item.name).with_suffix(""), partners / item.name),))
-        for item in plain_images(targets)
+        for item in plain_images(clean)
     ]
 
 

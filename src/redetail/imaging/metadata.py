@@ -5,6 +5,7 @@ import struct
 
 import pyvips
 
+from redetail.imaging.formats import TIFF, Format
 from redetail.imaging.photo import Fields
 
 # Whatever is not named here is dropped: gain maps, palettes and bit depths describe the old pixels.
@@ -14,7 +15,7 @@ _KEPT = re.compile(
 # libvips makes a field of each tag when the EXIF block is set, and writes back those that are left.
 _STALE = re.compile(r"orientation|jpeg-thumbnail-data|exif-ifd1-.*|exif-ifd0-(Orientation|ImageWidth|ImageLength)")
 _PHOTOSHOP = b"Photoshop 3.0\0"
-_PHOTOSHOP_THUMBNAILS = (0x0409, 0x040C)
+_IPTC_RESOURCE = b"8BIM\x04\x04"
 
 
 def kept_fields(image: pyvips.Image) -> Fields:
@@ -26,15 +27,15 @@ def blob_fields(**blobs: bytes | None) -> Fields:
     return {f"{name.replace('_', '-')}-data": (pyvips.GValue.blob_type, blob) for name, blob in blobs.items() if blob}
 
 
-def with_fields(image: pyvips.Image, fields: Fields, strip: bool) -> pyvips.Image:
+def with_fields(image: pyvips.Image, fields: Fields, format: Format, strip: bool) -> pyvips.Image:
     """Even `strip` keeps the colour profile, since the pixels mean nothing without it."""
     image = image.copy()
     for name, (kind, value) in fields.items():
         if name == "xmp-data":
             value = _updated_xmp(value, image.width, image.height)
-        elif name == "iptc-data" and value.startswith(_PHOTOSHOP):
-            value = _without_thumbnails(value)
-        if not strip or name == "icc-profile-data":
+        elif name == "iptc-data":
+            value = _captions(value, bare=format is TIFF)
+        if value and (not strip or name == "icc-profile-data"):
             image.set_type(kind, name, value)
     for name in filter(_STALE.fullmatch, image.get_fields()):
         image.remove(name)
@@ -59,13 +60,18 @@ def _updated_xmp(xmp: bytes, width: int, height: int) -> bytes:
     return re.sub(rb"<(x[am]p:Thumbnails)\b.*?</\1>", b"", xmp, flags=re.DOTALL)
 
 
-def _without_thumbnails(block: bytes) -> bytes:
-    """A JPEG keeps its IPTC captions among Photoshop's resources."""
-    kept, start = _PHOTOSHOP, len(_PHOTOSHOP)
-    while block[start : start + 4] == b"8BIM" and start + 12 <= len(block):
-        number, name_length = struct.unpack_from(">HB", block, start + 4)
-        body = start + 6 + (name_length + 2) // 2 * 2 + 4
-        end = body + (int.from_bytes(block[body - 4 : body]) + 1) // 2 * 2
-        kept += b"" if number in _PHOTOSHOP_THUMBNAILS else block[start:end]
-        start = end
-    return kept + block[start:]
+def _captions(block: bytes, bare: bool) -> bytes:
+    """IPTC, which a TIFF holds bare, and a JPEG among Photoshop's resources, beside a thumbnail."""
+    captions, start = b"" if block.startswith(_PHOTOSHOP) else block, len(_PHOTOSHOP)
+    while not captions and block[start : start + 4] == b"8BIM" and start + 12 <= len(block):
+        body = start + 6 + (block[start + 6] + 2) // 2 * 2 + 4
+        length = int.from_bytes(block[body - 4 : body])
+        if block.startswith(_IPTC_RESOURCE, start):
+            captions = block[body : body + length]
+        start = body + length + length % 2
+    end = 0
+    while captions[end : end + 1] == b"\x1c":  # past the last record there is only padding
+        end += 5 + int.from_bytes(captions[end + 3 : end + 5])
+    if bare or not end:
+        return captions[:end] + bytes(-end % 4)
+    return _PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, end) + captions[:end] + bytes(end % 2)

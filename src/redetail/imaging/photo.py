@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from redetail.imaging.formats import Format
 
 MAX_PIXELS = 1_000_000_000  # an A4 scan at 2,400 dpi has 560 million
+SCREEN_RESOLUTION = (72 / 25.4, 72 / 25.4)  # pixels in a millimetre
 
 Fields = dict[str, tuple[int, Any]]  # libvips metadata: a GType and a value for each name
 
@@ -18,7 +19,7 @@ Fields = dict[str, tuple[int, Any]]  # libvips metadata: a GType and a value for
 class Photo:
     pixels: NDArray[Any]  # upright HWC: grey or RGB, then alpha if any; uint8, uint16 or float32
     fields: Fields = field(default_factory=dict)
-    resolution: tuple[float, float] = (72 / 25.4, 72 / 25.4)  # pixels in a millimetre
+    resolution: tuple[float, float] = SCREEN_RESOLUTION
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import BmpImagePlugin, ImageFile, PpmImagePlugin
 
 from redetail.errors import InputError, require_extra
+from redetail.imaging.containers import keep_heif_colour
 from redetail.imaging.formats import Format
 from redetail.imaging.metadata import blob_fields
 from redetail.imaging.photo import Header, Photo
@@ -45,7 +46,9 @@ def open_heic(path: Path, format: Format) -> Header:
 
     def decode() -> Photo:
         fields = blob_fields(**{name: heif.info.get(name) for name in ("exif", "xmp", "icc_profile")})
-        return Photo(np.atleast_3d(np.array(heif))[:, : heif.size[0]], fields)
+        photo = Photo(np.atleast_3d(np.array(heif))[:, : heif.size[0]], fields)
+        keep_heif_colour(photo, path)
+        return photo
 
     return Header(path, format, heif.size[0], heif.size[1], len(heif), True, decode)
 

@@ -13,6 +13,8 @@ from redetail.errors import first_line
 
 logging.getLogger("pyvips").addHandler(logging.NullHandler())  # its warnings come again as errors where they matter
 
+pyvips.cache_set_max(0)  # its cache goes by file name, so it would give old pixels and hold deleted files open
+
 BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
 
 

@@ -15,12 +15,13 @@ from redetail.errors import InputError
 from redetail.files import atomic, draft_of
 from redetail.imaging import formats
 from redetail.imaging.metadata import with_fields
-from redetail.imaging.photo import Photo
+from redetail.imaging.photo import SCREEN_RESOLUTION, Photo
 from redetail.imaging.stamp import Stamp, append_stamp
 from redetail.imaging.tiff_tags import append_exif
 from redetail.imaging.vips import BAND_FORMATS, cause_of, interpreted, to_array
 
 DEFAULT_QUALITY = 95
+_JPEG_SEGMENT = 60_000
 _CLASSIC_TIFF_BYTES = 3_900_000_000
 
 
@@ -112,14 +113,16 @@ class Output:
             self.notes.append(
                 f"{format.name} cannot hold {pixels.itemsize * 8} bits, so it was written in {format.depth}"
             )
+        if format is formats.JPEG and len(self.original.fields.get("xmp-data", (0, b""))[1]) > _JPEG_SEGMENT:
+            self.notes.append("its XMP is too long for JPEG, and was left out")
         if image.format != band_format:
             image = (image + 0.5).cast(band_format)
         if not format.metadata and "icc-profile-data" in self.original.fields:
-            image = with_fields(interpreted(image), self.original.fields, strip=True)
+            image = with_fields(interpreted(image), self.original.fields, format, strip=True)
             image = image.icc_transform("srgb", embedded=True, depth=16 if band_format == "ushort" else 8)
             self.notes.append(f"{format.name} has no colour profile, so it was converted to sRGB")
-        x_resolution, y_resolution = self.original.resolution
-        image = with_fields(interpreted(image), self.original.fields, self.encoding.strip)
+        x_resolution, y_resolution = SCREEN_RESOLUTION if self.encoding.strip else self.original.resolution
+        image = with_fields(interpreted(image), self.original.fields, format, self.encoding.strip)
         image = image.copy(xres=x_resolution, yres=y_resolution)
         image.set_progress(True)
         image.signal_connect("eval", lambda running, _: running.set_kill(True) if self._cancelled else None)

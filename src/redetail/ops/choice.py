@@ -15,7 +15,9 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
-        return torch.zeros(1, device=name).device
+        probe = torch.zeros(1, device=name)
+        probe.item()
+        return probe.device
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = first_line(error).split(". ")[0]
         raise UsageError(f"cannot use the device {name!r}: {cause}; try --device cpu") from error

@@ -1,1 +1,1 @@
-"""Training. All but `monitor` and `folders` need only torch, NumPy, Pillow and safetensors."""
+"""Training. All modules but `monitor` and `folders` need only torch, NumPy, Pillow and safetensors."""

@@ -7,11 +7,12 @@ import argparse
 from pathlib import Path
 
 from redetail.errors import RedetailError
-from redetail.train.loop import Setup, train
+from redetail.train.loop import train
 from redetail.train.observer import Observer, PlainObserver
 from redetail.train.packed import packed_sources
 from redetail.train.recipes import find_recipe
 from redetail.train.team import assemble
+from redetail.train.trainer import Setup
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from redetail.errors import UsageError
-from redetail.imaging.layouts import Item, plain_images, twin_folders, with_references
+from redetail.imaging.layouts import Item, targets, twin_folders, with_references
 from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels
 from redetail.train.images import Source
@@ -30,7 +30,7 @@ def _items(data: Path, recipe: Recipe) -> list[Item]:
     """Pairs where the data has the kind that the network takes, and else single images."""
     if recipe.network.kind != "darts" and (data / "target").is_dir() and (data / "input").is_dir():
         return twin_folders(data / "target", data / "input")
-    items = with_references(data) or plain_images(data)
+    items = with_references(data) or targets(data)
     if recipe.network.kind != "darts":
         return [Item(item.name, item.target) for item in items]
     lacking = [item.name for item in items if not item.partners]

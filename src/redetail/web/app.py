@@ -33,8 +33,9 @@ def create_app(options: Options, extra_models: Sequence[str] = (), extra_hosts: 
     locations = {name: name for name in offered}
     for location in extra_models:
         extra = load(location, "cpu")
-        offered[extra.name] = {"name": extra.name, "task": extra.task, "scale": extra.scale, "about": ""}
-        locations[extra.name] = location
+        name = extra.name if locations.get(extra.name, location) == location else f"{extra.name} ({len(offered)})"
+        offered[name] = {"name": name, "task": extra.task, "scale": extra.scale, "about": ""}
+        locations[name] = location
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from redetail.errors import UsageError, first_line, nearest_hint
-from redetail.networks.darts.config import DARTSConfig
+from redetail.networks import Config
 from redetail.schema import parse, require
 from redetail.train.recipe import Recipe
 from redetail.train.recipes import papers, tiny
@@ -19,9 +19,7 @@ BUILT_IN = {name: replace(recipe, name=name) for name, recipe in (tiny.RECIPES |
 
 def find_recipe(name: str, **overrides: object) -> Recipe:
     """`overrides` are the command's flags; None leaves a setting as it is."""
-    flags = {key: value for key, value in overrides.items() if value is not None}
-    if "steps" in flags:
-        flags.setdefault("minutes", 0)
+    flags = _one_budget({key: value for key, value in overrides.items() if value is not None})
     if name in BUILT_IN:
         return _extended(BUILT_IN[name], flags)
     path = Path(name)
@@ -37,30 +35,39 @@ def find_recipe(name: str, **overrides: object) -> Recipe:
 
 def _from_file(path: Path, flags: dict[str, object]) -> Recipe:
     values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    require(values.pop("version", VERSION) == VERSION, f"this redetail reads recipes of version {VERSION}; upgrade it")
+    version = values.pop("version", VERSION)
+    require(isinstance(version, int), f"version must be a whole number, not {version!r}")
+    require(version <= VERSION, f"this redetail reads recipes of version {VERSION}; upgrade it")
     base = str(values.pop("extends", ""))
     require(base, 'it must name a built-in recipe to start from, as in: extends = "atd-tiny-x4"')
     require(base in BUILT_IN, f"it extends {base!r}, which is not built in; {nearest_hint(base, BUILT_IN)}")
     for key in ("init", "vgg"):
         if isinstance(values.get(key), str) and (path.parent / values[key]).is_file():
             values[key] = str((path.parent / values[key]).resolve())
-    return _extended(BUILT_IN[base], {"name": path.stem} | values | flags)
+    return _extended(BUILT_IN[base], {"name": path.stem} | _one_budget(values) | flags)
+
+
+def _one_budget(values: dict[str, object]) -> dict[str, object]:
+    """Steps replace a budget in minutes that was set further down."""
+    return {"minutes": 0} | values if "steps" in values else values
 
 
 def _extended(base: Recipe, values: dict[str, Any]) -> Recipe:
     """A model named as `init` brings its architecture with it. The recipe keeps its scale, and [network] wins."""
     if isinstance(init := values.get("init"), str) and init:
-        donor, own = read_checkpoint(locate(init)).network.config, base.network
-        if isinstance(own, DARTSConfig) and donor.kind == "atd":
-            donor = replace(own, base=donor)
-        elif donor.kind == "atd" and donor.scale != own.scale:
-            suits = donor.head == "one-step" or (donor.head == "pixel-shuffle" and own.scale > 1)
-            donor = replace(
-                donor,
-                scale=own.scale,
-                head=donor.head if suits else "one-step" if own.scale > 1 else "same-size",
-                skip=donor.skip or own.scale == 1,
-            )
-        require(donor.scale == own.scale, f"{init}: its network cannot be trained for ×{own.scale}")
-        base = replace(base, network=donor)
+        network = _adapted(read_checkpoint(locate(init)).network.config, base.network)
+        require(network.scale == base.network.scale, f"{init}: its network cannot be trained for ×{base.network.scale}")
+        base = replace(base, network=network)
     return parse(Recipe, values, base)
+
+
+def _adapted(donor: Config, wanted: Config) -> Config:
+    if donor.kind != "atd":
+        return donor
+    if wanted.kind == "darts":
+        return replace(wanted, base=donor)
+    if donor.scale == wanted.scale:
+        return donor
+    if wanted.scale == 1:
+        return replace(donor, scale=1, head="one-step" if donor.skip else "same-size")
+    return replace(donor, scale=wanted.scale, head="pixel-shuffle" if donor.head == "pixel-shuffle" else "one-step")

@@ -1,4 +1,4 @@
-"""What libvips leaves out of TIFF: EXIF, and telling pages from thumbnails.
+"""What libvips leaves out of TIFF: EXIF, IPTC (of which it writes a quarter), and telling pages from thumbnails.
 
 EXIF entries are copied with their own types and bytes, since cameras and editors do not all keep to the standard.
 """
@@ -19,7 +19,7 @@ _ABOUT_THE_PHOTO = {
     Base.DocumentName, Base.PageName, Base.Rating, Base.XPTitle, Base.XPComment, Base.XPAuthor, Base.XPKeywords,
     Base.XPSubject,
 }  # fmt: skip
-_LONG = 4
+_LONG, _UNDEFINED = 4, 7
 # For each type: the bytes in one number, and the numbers in one value.
 _LAYOUTS = dict(
     enumerate([(1, 1), (1, 1), (2, 1), (4, 1), (4, 2), (1, 1), (1, 1), (2, 1), (4, 1), (4, 2), (4, 1), (8, 1)], 1)
@@ -61,10 +61,14 @@ def read_exif(path: Path) -> bytes | None:
     return _EXIF_PREFIX + block.file.read()
 
 
-def append_exif(file: BinaryIO, block: bytes, size: tuple[int, int]) -> None:
-    """Give a classic TIFF a new first directory, with its own entries and those of an EXIF block."""
-    tiff, source = _Tiff(file), _Tiff(BytesIO(block.removeprefix(_EXIF_PREFIX)))
-    tiff.set_first_directory(tiff.copy_exif(source, size) | tiff.directory(tiff.first))
+def append_metadata(file: BinaryIO, exif: bytes, captions: bytes, size: tuple[int, int]) -> None:
+    """Give a classic TIFF a new first directory, with its own entries, an EXIF block's, and IPTC captions."""
+    tiff = _Tiff(file)
+    entries = tiff.copy_exif(_Tiff(BytesIO(exif.removeprefix(_EXIF_PREFIX))), size) if exif else {}
+    entries |= tiff.directory(tiff.first)
+    tiff.set_first_directory(
+        entries | (tiff.entry(Base.IPTCNAA, _UNDEFINED, len(captions), captions) if captions else {})
+    )
 
 
 class _Tiff:
@@ -95,6 +99,10 @@ class _Tiff:
                 entries |= self._long(pointer, self._append_directory(inner))
         return entries
 
+    def entry(self, tag: int, kind: int, count: int, value: bytes) -> Entries:
+        field = value.ljust(4, b"\0") if len(value) <= 4 else struct.pack(self.order + "I", self._append(value))
+        return {tag: struct.pack(self.order + "HHI", tag, kind, count) + field}
+
     def _copied(self, source: "_Tiff", entries: Entries) -> Entries:
         copies = {}
         for tag, entry in entries.items():
@@ -104,12 +112,11 @@ class _Tiff:
             value = entry[8 : 8 + length] if length <= 4 else source._read(offset, min(length, 1 << 24))
             if length and len(value) == length:
                 value = np.frombuffer(value, f"{source.order}u{width}").astype(f"{self.order}u{width}").tobytes()
-                field = value.ljust(4, b"\0") if length <= 4 else struct.pack(self.order + "I", self._append(value))
-                copies[tag] = struct.pack(self.order + "HHI", tag, kind, count) + field
+                copies |= self.entry(tag, kind, count, value)
         return copies
 
     def _long(self, tag: int, value: int) -> Entries:
-        return {tag: struct.pack(self.order + "HHII", tag, _LONG, 1, value)}
+        return self.entry(tag, _LONG, 1, struct.pack(self.order + "I", value))
 
     def _append_directory(self, entries: Entries) -> int:
         table = b"".join(entries[tag] for tag in sorted(entries))

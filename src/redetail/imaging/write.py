@@ -17,7 +17,7 @@ from redetail.imaging import formats
 from redetail.imaging.metadata import with_fields
 from redetail.imaging.photo import SCREEN_RESOLUTION, Photo
 from redetail.imaging.stamp import Stamp, append_stamp
-from redetail.imaging.tiff_tags import append_exif
+from redetail.imaging.tiff_tags import append_metadata
 from redetail.imaging.vips import BAND_FORMATS, cause_of, interpreted, to_array
 
 DEFAULT_QUALITY = 95
@@ -157,11 +157,12 @@ class Output:
         big = image.width * image.height * image.bands * self.original.pixels.itemsize > _CLASSIC_TIFF_BYTES
         predictor = "float" if image.format == "float" else "horizontal"
         image.tiffsave(os.fsencode(draft), compression="deflate", level=1, predictor=predictor, bigtiff=big, keep=keep)
-        if image.get_typeof("exif-data") and big:
-            self.notes.append("a TIFF this large is written without EXIF")
-        elif image.get_typeof("exif-data"):
+        exif, captions = (image.get(name) if image.get_typeof(name) else b"" for name in ("exif-data", "iptc-data"))
+        if (exif or captions) and big:
+            self.notes.append("a TIFF this large is written without its EXIF and IPTC")
+        elif exif or captions:
             with draft.open("r+b") as file:
-                append_exif(file, image.get("exif-data"), (image.width, image.height))
+                append_metadata(file, exif, captions, (image.width, image.height))
 
 
 def _resampled(image: pyvips.Image, size: tuple[int, int] | None, alpha_peak: int | None) -> pyvips.Image:

@@ -32,12 +32,11 @@ def tiles_and_orders() -> None:
             "blocks",
         ],
         "atd-tiny-x2": [whole, Tiling()],
-        "atd-tiny-denoise": [whole, Tiling(), "blocks"],
     }
     items = find_set(Path(os.environ["REDETAIL_TEST_DATA"], "data/Urban20"))
     for name, settings in cases.items():
         model = redetail.load(name)
-        protocol = choose_protocol(model.scale, 25 if model.scale == 1 else None, None, False, False)
+        protocol = choose_protocol(model.scale, None, None, False, False)
         for setting in settings:
             engine = choose_engine(torch.device("cpu"))
             if isinstance(setting, str):

@@ -17,6 +17,7 @@ from redetail.ops.resize import blur, mirror_to, mirror_to_multiple, resize
 
 _DETAIL_GAIN = 16  # brings detail, a few levels in 255, near unit size
 _EVIDENCE = 14  # channels
+_CHANCE, _SURE = 0.04, 0.2  # between these supports the gate opens; look-alikes in an unrelated photo get about 0.06
 
 
 class Head(nn.Module):
@@ -56,7 +57,8 @@ class AlignedDARTS(Network):
             evidence = mirror_to_multiple(_evidence(image, seen, detail, confidence), self.config.window)
             view = torch.cat([detail, grey(single - imagined)], 1) * _DETAIL_GAIN
             view = to_map(mirror_to(view, 4 * evidence.shape[2], 4 * evidence.shape[3]))
-            opening = to_map(evidence[:, :1])
+            score, support = to_map(evidence[:, :2]).unbind(3)
+            opening = (score * ((support - _CHANCE) / (_SURE - _CHANCE)).clamp(0, 1))[..., None]
 
         ops, head = self.engine, self.head
         with ops.reusing_buffers():
@@ -72,7 +74,7 @@ class AlignedDARTS(Network):
 
 
 def _evidence(image: Tensor, seen: Tensor, detail: Tensor, confidence: Tensor) -> Tensor:
-    """What tells a true match from a false one, at the input's size. The match's score comes first."""
+    """What tells a true match from a false one, at the input's size. The confidence comes first."""
     mismatch = image - seen
     fine_mismatch, texture = (grey(x - blur(x, 1.0)) for x in (mismatch, image))
     offered = torch.nn.functional.avg_pool2d(grey(detail).square(), 4)

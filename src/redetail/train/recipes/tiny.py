@@ -10,16 +10,17 @@ from redetail.train.recipes.papers import darts_ablation, main_ablation
 
 # The excluded image is a screenshot of a game.
 _X4 = Recipe(
-    TINY, exclude=("*house-lossless.webp",), holdout=12, candidates=3, steps=5000, growth=(Stage(0.8, 4, 48),),
+    TINY, exclude=("*house-lossless.webp",), holdout=12, candidates=3, steps=5350, growth=(Stage(0.8, 4, 48),),
     optimiser="muon", rate=1.2e-2, vector_rate=3e-3, betas=(0.9, 0.99), weight_decay=0.02, warmup=0.01,
     schedule="linear", milestones=(0.2,), average=0.99, save_every=100, validate_every=500,
 )  # fmt: skip
 _TUNING = replace(_X4, init="atd-tiny-x4", steps=1500, rate=5e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,))
-_PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
+_PHOTO = replace(_TUNING, degradation=Mild(), steps=400, candidates=2)
 
 _DENOISE = replace(
     _X4, network=replace(TINY, scale=1, stem=2), degradation=Noise(sigma=(5, 50), rounded=0.3, camera=0.22),
-    grey=0.25, untouched=0.07, candidates=2, batch=12, patch=48, growth=(Stage(0.8, 6, 80),), loss="psnr",
+    grey=0.25, untouched=0.07, candidates=2, steps=5500, batch=12, patch=48, growth=(Stage(0.8, 6, 80),),
+    loss="psnr",
 )  # fmt: skip
 _DENOISE_MORE = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Noise(sigma=(5, 50), rounded=0.2, camera=0.12), untouched=0.04,
@@ -28,18 +29,17 @@ _DENOISE_MORE = replace(
 )  # fmt: skip
 _DEJPEG = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Jpeg(quality=(6, 85), full_chroma=0.2, off_grid=0.2),
-    grey=0.3, untouched=0.03, candidates=3, steps=2000, rate=7e-3, vector_rate=2e-3, milestones=(0.1,),
+    grey=0.3, untouched=0.03, candidates=3, steps=2470, rate=7e-3, vector_rate=2e-3, milestones=(0.1,),
 )  # fmt: skip
 
 _ALIGNED = DARTSConfig(width=32, stages=(1, 2), heads=2, ratio=2.0, base=TINY, closable=True, like_with_like=True)
 _REFERENCE = replace(
-    _X4, network=_ALIGNED, init="atd-tiny-x4", views=480, steps=1200, batch=6, growth=(), candidates=2,
+    _X4, network=_ALIGNED, init="atd-tiny-x4", views=480, steps=500, batch=6, growth=(), candidates=2,
     rate=8e-3, loss="psnr", validate_every=200,
 )  # fmt: skip
 
-_BRIEF = replace(
-    _X4, network=replace(TINY, width=32, depths=(4,), heads=1, ratio=1.75), steps=600, growth=(), rate=2e-2
-)
+_NARROW = replace(TINY, width=32, depths=(4,), heads=1, ratio=1.75)
+_BRIEF = replace(_X4, network=_NARROW, steps=600, growth=(), rate=2e-2)
 _SMALL_DARTS = DARTSConfig(width=32, residual_blocks=2, heads=2, depth=1, ratio=2.0)
 _BRIEF_DARTS = replace(_BRIEF, network=_SMALL_DARTS, steps=250, batch=4, patch=16, views=320, rate=1e-2)
 
@@ -58,8 +58,8 @@ RECIPES = {
     "smoke": _SMOKE,
     "atd-tiny-x4": _X4,
     "atd-tiny-x4-more": replace(_TUNING, steps=2500, seed=1, batch=10, growth=(Stage(0.7, 5, 48),)),
-    "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3)),
-    "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3"),
+    "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3), steps=1130),
+    "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),
     **{
         f"atd-tiny-photo-x{s}": replace(_PHOTO, network=replace(TINY, scale=s), init=f"atd-tiny-x{s}")
         for s in (2, 3, 4)
@@ -68,7 +68,7 @@ RECIPES = {
     "atd-tiny-denoise-more": _DENOISE_MORE,
     "atd-tiny-dejpeg": _DEJPEG,
     "darts-tiny-x4": _REFERENCE,
-    **{f"brief-{name}": replace(_BRIEF, network=net) for name, net in main_ablation(_BRIEF.network).items()},  # type: ignore[arg-type]
+    **{f"brief-{name}": replace(_BRIEF, network=net) for name, net in main_ablation(_NARROW).items()},
     "brief-darts": _BRIEF_DARTS,
     **{f"brief-darts-{name}": replace(_BRIEF_DARTS, network=net) for name, net in darts_ablation(_SMALL_DARTS).items()},
     "gpu-light-x4": _GPU_LIGHT,

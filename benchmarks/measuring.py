@@ -13,6 +13,8 @@ from typing import TypeVar
 
 import torch
 
+from redetail.ops.choice import choose_engine, precision_name
+
 Result = TypeVar("Result")
 
 
@@ -45,6 +47,12 @@ def cost_of(work: Callable[[], object], device: str = "cpu", patience: float = 6
     after = resource.getrusage(resource.RUSAGE_SELF)
     system, user = after.ru_stime - before.ru_stime, after.ru_utime - before.ru_utime
     return Cost(min(times), peak, system / (system + user))
+
+
+def engines_to_compare(device: str) -> list[tuple[str, str]]:
+    """Names and precisions: PyTorch's in fp32, the default one in fp32, and the default, without repeats."""
+    default = choose_engine(torch.device(device))
+    return list(dict.fromkeys([("torch", "fp32"), (default.name, "fp32"), (default.name, precision_name(default))]))
 
 
 def matrix_rate(dtype: torch.dtype, device: str) -> float:

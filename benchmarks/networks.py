@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measuring import Cost, cost_of, in_fresh_process, matrix_rate
+from benchmarks.measuring import Cost, cost_of, engines_to_compare, in_fresh_process, matrix_rate
 from redetail.export.authors import authors_tensors
 from redetail.networks import Config, build
 from redetail.networks.atd import presets
@@ -41,7 +41,7 @@ def against_peers(device: str) -> None:
             peer = "spandrel" if config.generation == "cvpr" and find_spec("spandrel") else "plain transcription"
             for side in (cpu_side,) if device == "cpu" else (128, 256, 512):
                 gigaflop, peer_seconds = _operations(path, config, side) / 1e9, None
-                for runner, precision in ((peer, "fp32"), ("torch", "fp32"), ("auto", "fp32"), ("auto", "auto")):
+                for runner, precision in ((peer, "fp32"), *engines_to_compare(device)):
                     cost = in_fresh_process(_measure, path, runner, precision, (side, side), device)
                     engine = choose_engine(torch.device(device), precision, "torch" if runner == peer else runner)
                     label = f"{peer if runner == peer else engine.name}, {precision_name(engine)}"

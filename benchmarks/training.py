@@ -2,7 +2,7 @@
 
 import torch
 
-from benchmarks.measuring import cost_of, in_fresh_process
+from benchmarks.measuring import cost_of, engines_to_compare, in_fresh_process
 from redetail.networks import build
 from redetail.ops.choice import choose_engine
 from redetail.train.optimiser import Optimisers
@@ -15,7 +15,7 @@ RECIPE = BUILT_IN["atd-tiny-x4"]
 
 def against_plain(device: str) -> None:
     plain = None
-    for runner, precision in (("plain transcription", "fp32"), ("torch", "fp32"), ("auto", "fp32"), ("auto", "auto")):
+    for runner, precision in (("plain transcription", "fp32"), *engines_to_compare(device)):
         seconds = in_fresh_process(_step_seconds, runner, precision, device)
         plain = plain or seconds
         rate = RECIPE.batch * RECIPE.patch**2 / seconds

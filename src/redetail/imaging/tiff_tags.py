@@ -104,7 +104,7 @@ class _Tiff:
         return {tag: struct.pack(self.order + "HHI", tag, kind, count) + field}
 
     def _copied(self, source: "_Tiff", entries: Entries) -> Entries:
-        copies = {}
+        copies: Entries = {}
         for tag, entry in entries.items():
             _, kind, count, offset = struct.unpack(source.order + "HHII", entry)
             width, numbers = _LAYOUTS.get(kind, (0, 0))

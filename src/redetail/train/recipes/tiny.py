@@ -24,7 +24,7 @@ _DENOISE = replace(
 )  # fmt: skip
 _DENOISE_MORE = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Noise(sigma=(5, 50), rounded=0.2, camera=0.12), untouched=0.04,
-    grey=0.2, seed=1, candidates=5, steps=5200, rate=6e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,),
+    grey=0.2, seed=1, candidates=5, steps=6500, rate=7e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,),
     growth=(Stage(0.6, 6, 80),),
 )  # fmt: skip
 _DEJPEG = replace(
@@ -57,7 +57,7 @@ _GPU_LIGHT = replace(
 RECIPES = {
     "smoke": _SMOKE,
     "atd-tiny-x4": _X4,
-    "atd-tiny-x4-more": replace(_TUNING, steps=4500, seed=1, rate=7e-3, growth=(Stage(0.6, 5, 48),)),
+    "atd-tiny-x4-more": replace(_TUNING, steps=5500, seed=1, rate=7e-3, growth=(Stage(0.6, 5, 48),)),
     "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3), steps=1130),
     "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),
     **{

@@ -24,7 +24,8 @@ def test_the_match_is_found_across_scale_rotation_and_exposure(angle, zoom):
     view = to_pixels(0.6 * turned_view(TARGET, angle, zoom))
     matches = Matches(SMALL, [Reference(view)])
     assert matches.share > 0.7
-    assert Trial("", "", [view], (angle, zoom)).end_point_error(matches) < 2.5 * zoom
+    # The median, since a flat cell, or one that the view cuts off, has no single true match.
+    assert Trial("", "", [view], (angle, zoom)).end_point_errors(matches).median() < zoom
     warped, _ = matches.render(slice(0, 40), slice(0, 48))
     assert psnr(warped[:, 16:-16, 16:-16], TARGET[:, 16:-16, 16:-16]) > 29
     assert difference(matches.render(slice(16, 37), slice(32, 48))[0], warped[:, 64:148, 128:]).max() < 1e-4

@@ -62,7 +62,7 @@ def test_a_gradient_shows_no_seam_and_no_shift(name):
     model = redetail.load(name)
     ramp = np.linspace(0.3, 0.6, 160, dtype=np.float32)[None, :, None].repeat(48, 0).repeat(3, 2)
     tiled, whole = model(ramp, tile=48) * 255, model(ramp, tile=0) * 255
-    assert difference(tiled, whole).max() < 0.5
+    assert difference(tiled, whole).max() < 1  # under one grey level, so rounding can hide it
     assert abs(tiled.mean() - ramp.mean() * 255) < 0.5
 
 

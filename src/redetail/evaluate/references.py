@@ -28,12 +28,12 @@ class Trial:
     photos: list[Pixels]
     turn: tuple[float, float] | None = None  # the angle and zoom, where the reference is the target itself
 
-    def end_point_error(self, matches: Matches) -> float:
-        """The mean distance of the cells' matches from the true ones, in the reference's pixels."""
+    def end_point_errors(self, matches: Matches) -> Tensor:
+        """The distance of each cell's match from the true one, in the reference's pixels."""
         assert self.turn is not None
         from_middle = (matches.centres - torch.tensor(matches.size[::-1]) / 2) * SCALE
         true = from_middle @ similarity(*self.turn).inverse().T + torch.tensor(self.photos[0].shape[1::-1]) / 2
-        return float((matches.affines[..., 2] - true).norm(dim=-1).mean())
+        return (matches.affines[..., 2] - true).square().sum(-1).sqrt()
 
 
 def trials(choice: str, items: list[Item], index: int, target: Tensor, seed: int) -> Iterator[Trial]:

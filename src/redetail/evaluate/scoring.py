@@ -70,7 +70,7 @@ class Scorer:
         if isinstance(guide, Aligned):
             scores["matched"] = guide.matches.share
             if trial.turn:
-                scores["end_point_error"] = trial.end_point_error(guide.matches)
+                scores["end_point_error"] = float(trial.end_point_errors(guide.matches).mean())
         return scores
 
     def _scores(self, network: Network, spoilt: Tensor, target: Tensor, guide: Guide | None = None) -> dict[str, float]:

@@ -16,6 +16,7 @@ def run_onnx(path, image):
     return torch.from_numpy(onnxruntime.InferenceSession(path).run(None, {"input": image.numpy()})[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_every_conformance_case_matches_in_onnx_runtime(cli, shared, tmp_path, case):
     checkpoint, image, expected = conformance_case(shared, case)
@@ -23,7 +24,6 @@ def test_every_conformance_case_matches_in_onnx_runtime(cli, shared, tmp_path, c
     assert result.status == 0 and "checked" in result.err
     assert (run_onnx(tmp_path / "model.onnx", image) - expected).abs().max() < 1e-4
     assert "TopK" not in {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
-    assert bytes(ROOT) not in (tmp_path / "model.onnx").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,7 @@ def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):
     ).abs().mean() < 5e-3
     types = {tensor.data_type for tensor in onnx.load(tmp_path / "model.onnx").graph.initializer}
     assert (onnx.TensorProto.FLOAT16 in types) == (precision == "fp16")
+    assert bytes(ROOT) not in (tmp_path / "model.onnx").read_bytes()
 
 
 def test_a_file_that_fails_the_check_is_not_written(cli, tmp_path, monkeypatch):

@@ -33,7 +33,8 @@ class Trial:
         assert self.turn is not None
         from_middle = (matches.centres - torch.tensor(matches.size[::-1]) / 2) * SCALE
         true = from_middle @ similarity(*self.turn).inverse().T + torch.tensor(self.photos[0].shape[1::-1]) / 2
-        return (matches.affines[..., 2] - true).square().sum(-1).sqrt()
+        errors: Tensor = (matches.affines[..., 2] - true).norm(dim=-1)
+        return errors
 
 
 def trials(choice: str, items: list[Item], index: int, target: Tensor, seed: int) -> Iterator[Trial]:

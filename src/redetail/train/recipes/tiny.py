@@ -67,6 +67,7 @@ RECIPES = {
     "atd-tiny-denoise": _DENOISE,
     "atd-tiny-denoise-more": _DENOISE_MORE,
     "atd-tiny-dejpeg": _DEJPEG,
+    "atd-tiny-dejpeg-more": replace(_DEJPEG, init="atd-tiny-dejpeg", seed=1, steps=900, rate=3e-3, vector_rate=1e-3),
     "darts-tiny-x4": _REFERENCE,
     **{f"brief-{name}": replace(_BRIEF, network=net) for name, net in main_ablation(_NARROW).items()},
     "brief-darts": _BRIEF_DARTS,

@@ -15,7 +15,7 @@ _X4 = Recipe(
     schedule="linear", milestones=(0.2,), average=0.99, save_every=100, validate_every=500,
 )  # fmt: skip
 _TUNING = replace(_X4, init="atd-tiny-x4", steps=1500, rate=5e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,))
-_PHOTO = replace(_TUNING, degradation=Mild(), steps=400, candidates=2)
+_PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
 
 _DENOISE = replace(
     _X4, network=replace(TINY, scale=1, stem=2), degradation=Noise(sigma=(5, 50), rounded=0.3, camera=0.22),

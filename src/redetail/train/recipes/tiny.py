@@ -24,7 +24,7 @@ _DENOISE = replace(
 )  # fmt: skip
 _DENOISE_MORE = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Noise(sigma=(5, 50), rounded=0.2, camera=0.12), untouched=0.04,
-    grey=0.2, seed=1, candidates=5, steps=6500, rate=7e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,),
+    grey=0.2, seed=2, candidates=5, steps=7500, rate=6e-3, vector_rate=1.2e-3, warmup=0.02, milestones=(0.1,),
     growth=(Stage(0.6, 6, 80),),
 )  # fmt: skip
 _DEJPEG = replace(

@@ -3,10 +3,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch import nn
 
+from redetail.ops.native.library import cpu_features
 from tests.helpers import ENGINES, engine_named, stirred
 from tests.plain import atd as plain
 
@@ -16,6 +17,12 @@ grids = st.tuples(st.integers(1, 2), st.integers(1, 21), st.integers(1, 21))
 widths = st.integers(1, 70)
 head_widths = st.sampled_from([1, 3, 8, 12, 16, 35, 54])
 dtypes = st.sampled_from([torch.float32, torch.float32, torch.bfloat16])
+
+
+def runnable(name, dtype):
+    """The kernels trust their caller to ask for bf16 only on a processor that has it."""
+    assume(name != "avx512" or dtype == torch.float32 or "bf16" in cpu_features())
+    return engine_named(name, dtype)
 
 
 def agree(fast, slow, inputs, dtype=torch.float32):
@@ -48,7 +55,7 @@ def test_norm(name, grid, width):
 @given(grids, widths, widths, st.booleans(), dtypes)
 def test_linear(name, grid, inputs, outputs, bias, dtype):
     x, onto, layer = torch.randn(*grid, inputs), torch.randn(*grid, outputs), nn.Linear(inputs, outputs, bias)
-    ops = engine_named(name, dtype)
+    ops = runnable(name, dtype)
     agree(
         lambda: ops.linear(x, layer, onto=onto.clone()), lambda: onto + layer(x), [x, onto, *layer.parameters()], dtype
     )
@@ -68,7 +75,7 @@ def test_expand(name, grid, inputs, outputs, extra_width):
 @given(grids, widths, widths, st.sampled_from([1, 3]), dtypes)
 def test_conv(name, grid, inputs, outputs, kernel, dtype):
     x, layer = torch.randn(*grid, inputs), nn.Conv2d(inputs, outputs, kernel)
-    agree(lambda: engine_named(name, dtype).conv(x, layer), lambda: on_image(layer, x), [x, *layer.parameters()], dtype)
+    agree(lambda: runnable(name, dtype).conv(x, layer), lambda: on_image(layer, x), [x, *layer.parameters()], dtype)
 
 
 @given(grids, widths, st.sampled_from([1, 3, 5, 7, 9]), st.booleans())
@@ -81,7 +88,7 @@ def test_depthwise(name, grid, width, kernel, bias):
 
 @given(grids, st.integers(2, 20), widths, st.integers(1, 40), st.booleans(), dtypes)
 def test_dictionary_attention(name, grid, reduced, width, entries, shared, dtype):
-    count, ops = 1 if shared else grid[0], engine_named(name, dtype)
+    count, ops = 1 if shared else grid[0], runnable(name, dtype)
     q, onto = torch.randn(*grid, reduced), torch.randn(*grid, width)
     k, v = 2 * torch.randn(count, entries, reduced), torch.randn(count, entries, width)
 
@@ -119,7 +126,7 @@ def test_dictionary_summary(name, grid, reduced, width, entries):
     dtypes,
 )
 def test_window_attention(name, counts, side, heads, head_width, data, dtype):
-    shift, ops = data.draw(st.integers(0, side - 1)), engine_named(name, dtype)
+    shift, ops = data.draw(st.integers(0, side - 1)), runnable(name, dtype)
     qkv = torch.randn(counts[0], counts[1] * side, counts[2] * side, 3 * heads * head_width)
     table = torch.randn((2 * side - 1) ** 2, heads)
     agree(
@@ -135,7 +142,7 @@ def test_category_attention(name, grid, entries, heads, head_width, size, learne
     qkv, categories, ops = (
         torch.randn(*grid, 3 * heads * head_width),
         torch.randint(entries, grid),
-        engine_named(name, dtype),
+        runnable(name, dtype),
     )
     scale = torch.full((1, 1), 0.7) if learned else None
     agree(

@@ -99,3 +99,11 @@ def test_without_kernels_torch_is_used_and_native_says_why(monkeypatch):
 def test_auto_lowers_the_precision_only_where_that_is_faster(monkeypatch, features, precision):
     monkeypatch.setattr(choice, "cpu_features", lambda: features)
     assert choice.precision_name(choice.choose_engine(torch.device("cpu"))) == precision
+
+
+@needs_native
+def test_bf16_is_kept_from_the_kernels_of_a_processor_without_it(monkeypatch):
+    monkeypatch.setattr(choice, "cpu_features", lambda: {"avx2", "avx512"})
+    assert choice.choose_engine(torch.device("cpu"), "bf16").name == "torch"
+    with pytest.raises(UsageError, match="no AVX-512 bf16"):
+        choice.choose_engine(torch.device("cpu"), "bf16", "native")

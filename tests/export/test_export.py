@@ -27,7 +27,8 @@ def test_every_conformance_case_matches_in_onnx_runtime(cli, shared, tmp_path, c
 
 
 @pytest.mark.parametrize(
-    ("config", "precision"), [(SMALL, "fp16"), (replace(SMALL, scale=1, stem=2, depths=(1,)), "fp32")]
+    ("config", "precision"),
+    [pytest.param(SMALL, "fp16", marks=pytest.mark.slow), (replace(SMALL, scale=1, stem=2, depths=(1,)), "fp32")],
 )
 def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):
     path, image = saved_model(tmp_path / "model.safetensors", config, stir=0.02), torch.rand(1, 3, 1, 35)

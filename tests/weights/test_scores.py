@@ -11,8 +11,8 @@ from redetail.weights.catalogue import catalogue
         ("atd-tiny-x4", "Set5", ["Set5"]),
         ("atd-tiny-x3", "Set5", ["Set5"]),
         ("atd-tiny-x2", "Set5", ["Set5"]),
-        ("atd-tiny-denoise", "Set12 --sigma 25", ["Set12", "--sigma", 25]),
-        ("atd-tiny-dejpeg", "Classic5 --quality 10", ["Classic5", "--quality", 10]),
+        pytest.param("atd-tiny-denoise", "Set12 --sigma 25", ["Set12", "--sigma", 25], marks=pytest.mark.slow),
+        pytest.param("atd-tiny-dejpeg", "Classic5 --quality 10", ["Classic5", "--quality", 10], marks=pytest.mark.slow),
     ],
 )
 def test_cards_are_true(cli, shared, model, card_entry, arguments):

@@ -1,8 +1,11 @@
+import pytest
+
 from tests.archive.cluster import run_losing_a_worker
 from tests.archive.mixed import make_archive
 from tests.helpers import COMMAND, tree
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_outputs_though_a_worker_is_killed(cli, plain_x2, tmp_path):
     make_archive(tmp_path / "in", 100)
     arguments = ["upscale", tmp_path / "in", "-m", plain_x2, "-o"]

@@ -53,6 +53,7 @@ def test_smoke_learns_logs_and_survives_a_kill_bit_for_bit(train, images, tmp_pa
     assert (killed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_two_processes_accumulation_and_checkpointing_match_one_process(train, recipe_file, images, tmp_path):
     settings = "steps = 3\nbatch = 5\nmixup = 0.5\nclip = 0.01\nadversarial = 0.1\ndiscriminator_width = 4\n"
     train(recipe_file(settings + "seed = 1"), "other", "--precision", "fp32")

@@ -30,6 +30,18 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise UsageError(message)
+
+
+def require_positive(settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        numbers = value if isinstance(value, tuple) else (value,)
+        require(numbers and all(number > 0 for number in numbers), f"{name} must be above 0, not {value}")
+
+
 def require_extra(extra: str, *modules: str, kind: type[RedetailError] = UsageError) -> None:
     if any(find_spec(module) is None for module in modules):
         raise kind(f"this needs the '{extra}' extra; in a clone of redetail, run: pip install '.[{extra}]'")

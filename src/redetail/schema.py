@@ -6,23 +6,11 @@ from collections.abc import Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from redetail.errors import UsageError, nearest_hint
+from redetail.errors import UsageError, nearest_hint, require
 
 Settings = TypeVar("Settings")
 
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-
-
-def require(holds: object, message: str) -> None:
-    if not holds:
-        raise UsageError(message)
-
-
-def require_positive(settings: object, *names: str) -> None:
-    for name in names:
-        value = getattr(settings, name)
-        numbers = value if isinstance(value, tuple) else (value,)
-        require(numbers and all(number > 0 for number in numbers), f"{name} must be above 0, not {value}")
 
 
 def parse(kind: type[Settings], values: object, base: Settings | None = None, path: str = "") -> Settings:

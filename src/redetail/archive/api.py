@@ -13,8 +13,7 @@ from redetail.archive.options import Options, PathLike
 from redetail.archive.outcome import Outcome
 from redetail.archive.plan import plan
 from redetail.archive.restorer import Restorer
-from redetail.errors import InputError
-from redetail.schema import require
+from redetail.errors import InputError, require
 
 
 def restore_file(

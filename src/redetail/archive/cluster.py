@@ -10,8 +10,7 @@ from redetail.archive.options import Options
 from redetail.archive.outcome import Outcome
 from redetail.archive.plan import Job
 from redetail.archive.restorer import Restorer
-from redetail.errors import InputError, UsageError, first_line, require_extra
-from redetail.schema import require
+from redetail.errors import InputError, UsageError, first_line, require, require_extra
 
 RETRIES = 3
 

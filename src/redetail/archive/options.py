@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from redetail.errors import require
 from redetail.imaging.formats import output_format
 from redetail.imaging.photo import MAX_PIXELS
-from redetail.schema import require
 
 PathLike = str | os.PathLike[str]
 

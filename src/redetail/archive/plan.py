@@ -9,11 +9,10 @@ from pathlib import Path
 
 from redetail.archive.options import Options, chosen_suffix
 from redetail.archive.outcome import Outcome
-from redetail.errors import first_line
+from redetail.errors import first_line, require
 from redetail.imaging.folders import list_images
 from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES, output_format
 from redetail.imaging.stamp import read_stamp
-from redetail.schema import require
 
 
 @dataclass(frozen=True)

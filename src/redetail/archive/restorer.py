@@ -9,7 +9,7 @@ from redetail.align.reference import Reference
 from redetail.archive.options import Options, final_size
 from redetail.archive.outcome import Outcome
 from redetail.archive.plan import Job, earlier_outputs, file_digest, name_digest
-from redetail.errors import InputError, UsageError, first_line
+from redetail.errors import InputError, UsageError, first_line, require
 from redetail.imaging import formats
 from redetail.imaging.folders import list_images
 from redetail.imaging.photo import Header, Photo
@@ -20,7 +20,6 @@ from redetail.ops.pixels import to_pixels
 from redetail.restore.guides import Aligned, guide_for
 from redetail.restore.model import Model, check_references, load, tiling_of
 from redetail.restore.run import Run
-from redetail.schema import require
 from redetail.weights.card import Task
 from redetail.weights.catalogue import default_model
 from redetail.weights.locate import locate

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from redetail.cli import flags
-from redetail.errors import require_extra
-from redetail.schema import require
+from redetail.errors import require, require_extra
 
 
 def export(

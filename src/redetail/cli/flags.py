@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from redetail.schema import require
+from redetail.errors import require
 
 Model = Annotated[
     str | None, Option("-m", "--model", "-n", help="A name from `redetail models`, a file, or hf://owner/repo/file.")

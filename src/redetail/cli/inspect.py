@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from redetail.cli import flags
-from redetail.schema import require
+from redetail.errors import require
 
 
 def inspect(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from redetail.cli import flags
-from redetail.schema import require
+from redetail.errors import require
 
 
 def pack(

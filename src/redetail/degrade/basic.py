@@ -9,8 +9,8 @@ from torch import Tensor
 
 from redetail.degrade.camera import Camera
 from redetail.degrade.steps import Range, compress, log_uniform, reduce, white_noise
+from redetail.errors import require
 from redetail.ops.pixels import quantise
-from redetail.schema import require
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from numpy.random import RandomState
 from torch import Tensor
 
 from redetail.degrade.steps import Range, compress, reduce, white_noise
+from redetail.errors import require
 from redetail.ops.pixels import quantise
 from redetail.ops.resize import blur
-from redetail.schema import require
 
 _FAINT = 0.25  # a Gaussian narrower than this, in pixels, changes nothing
 

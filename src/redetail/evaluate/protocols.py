@@ -7,9 +7,8 @@ from torch import Tensor
 
 from redetail import metrics
 from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Mild, Noise
-from redetail.errors import InputError
+from redetail.errors import InputError, require
 from redetail.ops.pixels import grey, quantise
-from redetail.schema import require
 
 CAMERA_NOISE = Camera(sigma=(15, 15), shot=(0.8, 0.8), grain=(0.6, 0.6), tint=(1, 1), quality=(85, 85))
 PHOTO = Mild(blur=(0.3, 0.3), sigma=(3, 3), quality=(80, 80), spared=0)

@@ -11,10 +11,10 @@ from torch import Tensor
 from redetail.align.matches import Matches
 from redetail.align.reference import SCALE
 from redetail.degrade.views import similarity, turned_view
+from redetail.errors import require
 from redetail.imaging.layouts import Item
 from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels, to_pixels
-from redetail.schema import require
 
 CHOICES = ("own", "all", "other", "among-others", "turned")
 # The ranges of the angle in degrees, and of the zoom or its inverse.

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from redetail.errors import nearest_hint
+from redetail.errors import nearest_hint, require
 from redetail.evaluate.protocols import choose_protocol
 from redetail.evaluate.references import CHOICES
 from redetail.evaluate.scoring import Scorer
 from redetail.networks.darts.aligned import AlignedDARTS
 from redetail.restore.model import Model, check_references
 from redetail.restore.tiles import Tiling
-from redetail.schema import require
 from redetail.weights.catalogue import default_model
 
 

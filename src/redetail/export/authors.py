@@ -7,12 +7,11 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from redetail.errors import UsageError
+from redetail.errors import UsageError, require
 from redetail.files import atomic
 from redetail.networks.atd.config import ATDConfig, UNetConfig
 from redetail.networks.base import Network
 from redetail.ops.windows import relative_positions
-from redetail.schema import require
 from redetail.weights.foreign import infer_config
 from redetail.weights.foreign_names import foreign_names
 

@@ -10,14 +10,13 @@ import torch
 from onnxscript import optimizer
 from torch import Tensor
 
-from redetail.errors import InputError
+from redetail.errors import InputError, require
 from redetail.files import atomic
 from redetail.metrics import psnr
 from redetail.networks.base import Network
 from redetail.ops.engine import Engine
 from redetail.ops.onnx_engine import TRANSLATIONS, OnnxEngine
 from redetail.ops.resize import blur
-from redetail.schema import require
 
 CHECKED_SIZES = ((1, 37, 53), (2, 5, 3))  # batch, height, width
 # A token near a tie may change its category, so the limit is on the mean error and not on the largest.

@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from redetail.errors import UsageError, first_line
+from redetail.errors import UsageError, first_line, require
 from redetail.imaging.folders import list_images
-from redetail.schema import require
 
 
 @dataclass(frozen=True)

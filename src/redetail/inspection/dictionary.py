@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from redetail.errors import require
 from redetail.files import atomic
 from redetail.imaging.write import write_pixels
 from redetail.networks.atd.layer import TDCA
@@ -16,7 +17,6 @@ from redetail.networks.base import Network
 from redetail.ops.engine import dictionary_scores
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.ops.resize import mirror_to_multiple
-from redetail.schema import require
 
 LONGEST_SIDE = 768  # of a larger photo the middle is drawn, since all of it is run in one piece
 

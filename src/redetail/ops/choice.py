@@ -2,11 +2,10 @@
 
 import torch
 
-from redetail.errors import UsageError, first_line
+from redetail.errors import UsageError, first_line, require
 from redetail.ops.engine import Engine
 from redetail.ops.native.engine import NativeEngine
 from redetail.ops.native.library import cpu_features, instruction_sets
-from redetail.schema import require
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

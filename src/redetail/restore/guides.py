@@ -6,11 +6,11 @@ from torch import Tensor
 
 from redetail.align.matches import Matches
 from redetail.align.reference import SCALE, Reference
+from redetail.errors import require
 from redetail.networks.base import Network
 from redetail.networks.darts.aligned import AlignedDARTS
 from redetail.ops.pixels import Pixels, to_tensor, with_channels
 from redetail.restore.alpha import spread_visible
-from redetail.schema import require
 
 
 class Aligned:

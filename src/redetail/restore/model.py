@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from redetail.align.reference import Reference
+from redetail.errors import require
 from redetail.networks.base import Network
 from redetail.ops.choice import choose_device, choose_engine
 from redetail.ops.pixels import Pixels
 from redetail.restore.guides import guide_for
 from redetail.restore.run import Run
 from redetail.restore.tiles import Tiling
-from redetail.schema import require
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
 

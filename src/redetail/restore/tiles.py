@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from redetail.schema import require
+from redetail.errors import require
 
 GRID = 16  # tiles start on this grid, so windows and JPEG blocks lie as they would in one piece
 DEFAULT_TILE = 384

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from redetail.errors import InputError
+from redetail.errors import InputError, require
 from redetail.files import atomic
 from redetail.ops.pixels import Pixels
-from redetail.schema import require
 from redetail.train.recipe import Recipe
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from redetail.schema import require
+from redetail.errors import require
 from redetail.train.images import prepare
 from redetail.train.observer import Observer
 from redetail.train.pairs import with_references

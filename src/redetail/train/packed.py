@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from redetail.errors import InputError, UsageError, first_line
+from redetail.errors import InputError, UsageError, first_line, require
 from redetail.files import atomic
 from redetail.imaging.jpeg import decode_jpeg, encode_jpeg
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor
-from redetail.schema import require
 from redetail.train.images import Source
 
 PACK_SUFFIX = ".zip"

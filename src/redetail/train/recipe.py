@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Noise
+from redetail.errors import require, require_positive
 from redetail.networks import Config
-from redetail.schema import require, require_positive
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from redetail.errors import require
 from redetail.networks import build
 from redetail.networks.base import Network
-from redetail.schema import require
 from redetail.train.recipe import Recipe
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from redetail.errors import UsageError
+from redetail.errors import UsageError, require
 from redetail.files import atomic
 from redetail.networks.base import Network
-from redetail.schema import parse, require
+from redetail.schema import parse
 from redetail.train.adversarial import WaveletDiscriminator
 from redetail.train.optimiser import Optimisers
 from redetail.train.recipe import Recipe

@@ -7,11 +7,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from redetail.errors import InputError
+from redetail.errors import InputError, require
 from redetail.metrics import psnr
 from redetail.ops.choice import choose_engine
 from redetail.ops.pixels import quantise
-from redetail.schema import require
 from redetail.train.images import Source
 from redetail.train.losses import Perceptual, pixel_loss
 from redetail.train.observer import Observer

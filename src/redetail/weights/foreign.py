@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from redetail.errors import UsageError
+from redetail.errors import UsageError, require
 from redetail.networks.atd.config import ATDConfig, UNetConfig
-from redetail.schema import require
 from redetail.weights.card import Card
 from redetail.weights.foreign_names import foreign_names
 from redetail.weights.format import Checkpoint, blank_network, fill

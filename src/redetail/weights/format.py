@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from redetail.errors import UsageError
+from redetail.errors import UsageError, require
 from redetail.files import atomic
 from redetail.networks import Config, build
 from redetail.networks.base import Network
-from redetail.schema import parse, require
+from redetail.schema import parse
 from redetail.weights.card import HEADER_KEY, Card
 
 VERSION = 1

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from redetail.errors import UsageError, first_line, nearest_hint
-from redetail.schema import require
+from redetail.errors import UsageError, first_line, nearest_hint, require
 from redetail.weights.catalogue import BUNDLED, Entry, catalogue
 
 

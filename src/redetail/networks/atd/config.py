@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from redetail.schema import require, require_positive
+from redetail.errors import require, require_positive
 
 
 @dataclass(frozen=True)

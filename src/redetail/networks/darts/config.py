@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from redetail.errors import require, require_positive
 from redetail.networks.atd.config import ATDConfig
-from redetail.schema import require, require_positive
 
 
 @dataclass(frozen=True)

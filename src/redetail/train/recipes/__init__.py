@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from redetail.errors import UsageError, first_line, nearest_hint
+from redetail.errors import UsageError, first_line, nearest_hint, require
 from redetail.networks import Config
-from redetail.schema import parse, require
+from redetail.schema import parse
 from redetail.train.recipe import Recipe
 from redetail.train.recipes import papers, tiny
 from redetail.weights.locate import locate

@@ -1,10 +1,32 @@
-"""Writing a file so that its name never holds a part of it."""
+"""Writing a file so that its name never holds a part of it, and so that two writers never meet."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from redetail.errors import InputError, RedetailError
+
+LONGEST_WAIT = 3600  # seconds, for another writer of the same file
+
+
+@contextmanager
+def exclusive(lock_file: Path, refusal: RedetailError, wait: float = 0) -> Iterator[None]:
+    """Hold a lock that dies with its process. Raises `refusal` if another still has it after `wait` seconds."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file, thread_local=False)
+    try:
+        lock.acquire(wait)
+    except Timeout as error:
+        raise refusal from error
+    try:
+        yield
+    finally:
+        discard(lock_file)  # while it is held, so that it cannot be the next holder's
+        lock.release()
 
 
 def draft_of(path: Path) -> Path:
@@ -13,14 +35,32 @@ def draft_of(path: Path) -> Path:
 
 
 @contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield `path`'s draft, once no other writer has it. Whatever is left of it is cleared away."""
+    draft = draft_of(path)
+    refusal = InputError(f"{path}: another run is writing it; try again when that has ended")
+    with exclusive(draft.with_suffix(".lock"), refusal, LONGEST_WAIT):
+        try:
+            yield draft
+        finally:
+            discard(draft)
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes `path`'s place if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = draft_of(path)
-    try:
+    with drafting(path) as draft:
         yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+        flush(draft)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def discard(scratch: Path) -> None:
+    """Windows will not delete a file that is open, as by a virus scanner, and that is no reason to fail."""
+    with suppress(OSError):
+        scratch.unlink()

@@ -1,0 +1,41 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from redetail import UsageError
+from redetail.files import atomic, exclusive
+
+HOLDER = """
+import pathlib, sys
+from redetail.files import exclusive
+with exclusive(pathlib.Path(sys.argv[1]), None):
+    print(flush=True)
+    input()
+"""
+
+
+def test_a_lock_refuses_a_second_holder_and_dies_with_its_process(tmp_path):
+    lock = tmp_path / "run/.lock"
+    with subprocess.Popen([sys.executable, "-c", HOLDER, lock], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        with pytest.raises(UsageError, match="in use"), exclusive(lock, UsageError("in use")):
+            pass
+        other.kill()
+    with exclusive(lock, UsageError("in use")):
+        assert lock.exists()
+    assert not lock.exists()
+
+
+def test_writers_of_one_file_take_turns(tmp_path):
+    path = tmp_path / "count"
+    path.write_text("0")
+
+    def increment(_):
+        with atomic(path) as draft:
+            draft.write_text(str(int(path.read_text()) + 1))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(increment, range(100)))
+    assert path.read_text() == "100" and list(tmp_path.iterdir()) == [path]

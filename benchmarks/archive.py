@@ -10,8 +10,8 @@ FILES = 2000
 
 
 def killed_and_spread() -> None:
-    from tests.archive.cluster import run_losing_a_worker
-    from tests.archive.mixed import kill_after, make_archive
+    from tests.batch.cluster import run_losing_a_worker
+    from tests.batch.mixed import kill_after, make_archive
     from tests.helpers import COMMAND, tree
 
     with tempfile.TemporaryDirectory() as name:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from redetail.errors import InputError, RedetailError, UsageError
 
 if TYPE_CHECKING:
-    from redetail.archive.api import restore_file, restore_folder
-    from redetail.archive.options import Options
-    from redetail.archive.outcome import Outcome
+    from redetail.batch.api import restore_file, restore_folder
+    from redetail.batch.options import Options
+    from redetail.batch.outcome import Outcome
     from redetail.restore.model import Model, load
 
 __version__ = "0.1.0"
@@ -29,11 +29,11 @@ __all__ = [
 
 _HOMES = {
     "Model": "restore.model",
-    "Options": "archive.options",
-    "Outcome": "archive.outcome",
+    "Options": "batch.options",
+    "Outcome": "batch.outcome",
     "load": "restore.model",
-    "restore_file": "archive.api",
-    "restore_folder": "archive.api",
+    "restore_file": "batch.api",
+    "restore_folder": "batch.api",
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
@@ -29,21 +30,29 @@ def exclusive(lock_file: Path, refusal: RedetailError, wait: float = 0) -> Itera
         lock.release()
 
 
-def draft_of(path: Path) -> Path:
+def scratch_of(path: Path, kind: Literal["part", "raw", "lock"]) -> Path:
     """A fixed name, so that the next attempt replaces what a killed one left, and a short one, so that it fits."""
-    return path.with_name(f".redetail-{sha256(os.fsencode(path.name)).hexdigest()[:16]}.part")
+    return path.with_name(f".redetail-{sha256(os.fsencode(path.name)).hexdigest()[:16]}.{kind}")
 
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """Yield `path`'s draft, once no other writer has it. Whatever is left of it is cleared away."""
-    draft = draft_of(path)
+    """Yield `path`'s draft, once no other writer has it. Its scratch files are cleared away afterwards."""
     refusal = InputError(f"{path}: another run is writing it; try again when that has ended")
-    with exclusive(draft.with_suffix(".lock"), refusal, LONGEST_WAIT):
+    with exclusive(scratch_of(path, "lock"), refusal, LONGEST_WAIT):
         try:
-            yield draft
+            yield scratch_of(path, "part")
         finally:
-            discard(draft)
+            discard(scratch_of(path, "part"))
+            discard(scratch_of(path, "raw"))
+
+
+def clear_leftovers(path: Path) -> None:
+    """Of a writer that was killed."""
+    with suppress(OSError):
+        if scratch_of(path, "lock").exists():
+            with drafting(path):
+                pass
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def test_awkward_references_work(cli, tmp_path):
 
 def test_a_folder_of_references_is_prepared_once_for_all_inputs(cli, tmp_path, monkeypatch):
     made = []
-    monkeypatch.setattr("redetail.archive.restorer.Reference", lambda pixels: made.append(1) or Reference(pixels))
+    monkeypatch.setattr("redetail.batch.pipeline.Reference", lambda pixels: made.append(1) or Reference(pixels))
     for number, pixels in enumerate((photo(1, 1), photo(5, 9)[..., 0], np.dstack([photo(), photo()[..., 0]]))):
         save(tmp_path / f"in/{number}.png", pixels)
         save(tmp_path / f"refs/{number}.png", photo(60, 60))

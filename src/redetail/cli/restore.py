@@ -1,5 +1,7 @@
 """`redetail upscale`, `denoise` and `dejpeg`."""
 
+import glob
+import os
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -12,7 +14,7 @@ from redetail.cli import flags
 from redetail.errors import UsageError
 
 if TYPE_CHECKING:
-    from redetail.archive.outcome import Outcome
+    from redetail.batch.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,16 @@ def shared(
     }  # fmt: skip
     spread = {"dry_run": dry_run, "shard": (int(part[1]), int(part[2])), "ray": ray, "workers": workers}
     given = {name: value for name, value in options.items() if value is not None}
-    return Call([*(inputs or ()), *(more_inputs or ())], output, given, spread, as_json)
+    return Call(expanded([*(inputs or ()), *(more_inputs or ())]), output, given, spread, as_json)
+
+
+def expanded(paths: list[Path]) -> list[Path]:
+    """Windows' shells leave `*` and `?` to the program. Brackets are common in names, so they mean nothing."""
+    found = []
+    for path in paths:
+        matches = [] if os.path.lexists(path) else glob.glob(str(path).replace("[", "[[]"))  # noqa: PTH207
+        found += sorted(map(Path, matches)) or [path]
+    return found
 
 
 @flags.with_flags_of(shared)
@@ -83,7 +94,7 @@ def upscale(
         call,
         task="upscale",
         scale=scale,
-        ref=ref or (),
+        ref=expanded(ref or []),
         match_map=match_map,
         outscale=outscale,
         width=width,
@@ -104,11 +115,11 @@ def dejpeg(call: Call) -> None:
 
 
 def _restore(call: Call, **own: Any) -> None:
-    from redetail.archive.options import Options
+    from redetail.batch.options import Options
     from redetail.cli.display import print_json, progress_bar
 
     options = Options(**call.options, **own)
-    from redetail.archive.api import restore_folder  # only now, so that a wrong flag need not wait for torch
+    from redetail.batch.api import restore_folder  # only now, so that a wrong flag need not wait for torch
 
     with progress_bar() as bar:
         task = bar.add_task(options.task, total=1)
@@ -141,6 +152,6 @@ def _describe(outcome: "Outcome") -> str | None:
     if outcome.cause:
         return " ".join(["redetail:", *outcome.cause.splitlines()])
     if outcome.status in ("ignored", "skipped"):
-        return None
+        return f"{outcome.input}: {outcome.status}, since {outcome.notes[0]}" if outcome.notes else None
     matched = () if outcome.matched is None else (f"{outcome.matched:.0%} of the picture found a match",)
     return f"{outcome.input} -> {outcome.output} ({'; '.join([f'model {outcome.model}', *matched, *outcome.notes])})"

@@ -26,7 +26,7 @@ def serve(
 ) -> None:
     """Restore photos in a page in your browser."""
     require_extra("web", "fastapi", "uvicorn", "python_multipart")
-    from redetail.archive.options import Options
+    from redetail.batch.options import Options
     from redetail.web.server import run_server
 
     run_server(

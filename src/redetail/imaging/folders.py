@@ -16,22 +16,41 @@ class Listing:
     unreadable: list[OSError] = field(default_factory=list)
 
 
-def list_images(root: Path, leaving_out: Path | None = None) -> Listing:
-    """In a fixed order. Links to folders are followed, except into the tree itself or in a circle."""
+def list_images(root: Path) -> Listing:
+    """In a fixed order. A link to a folder is followed, unless that is in the tree, above it, or seen already."""
     listing = Listing()
-    real_root = root.resolve()
-    visited = {leaving_out.resolve()} if leaving_out else set()
+    real_root = real_path(root)
+    visited = set()
 
-    def is_new(folder: Path) -> bool:
-        real = folder.resolve()
-        within = folder.is_symlink() and (real.is_relative_to(real_root) or real_root.is_relative_to(real))
-        if within or real in visited or folder.name.startswith(".") or folder.name in _SYSTEM_FOLDERS:
+    def should_enter(folder: Path) -> bool:
+        real = real_path(folder)
+        if folder.name.startswith(".") or folder.name in _SYSTEM_FOLDERS or real_root.is_relative_to(real):
+            return False
+        if real in visited or (real.is_relative_to(real_root) and real != real_root / folder.relative_to(root)):
+            listing.others.append(folder)
             return False
         visited.add(real)
         return True
 
     for parent, folders, names in os.walk(root, onerror=listing.unreadable.append, followlinks=True):
-        folders[:] = [name for name in sorted(folders) if is_new(Path(parent, name))]
+        folders[:] = [name for name in sorted(folders) if should_enter(Path(parent, name))]
         for path in (Path(parent, name) for name in sorted(names)):
-            (listing.images if is_image_name(path) and not path.is_fifo() else listing.others).append(path)
+            (listing.images if is_image_name(path) and not _is_pipe(path) else listing.others).append(path)
     return listing
+
+
+def is_folder(path: Path) -> bool:
+    """Unlike `Path.is_dir`, this does not fail inside a folder that may not be entered."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def real_path(path: Path) -> Path:
+    """Unlike `Path.resolve`, this does not fail on links that go in a circle."""
+    return Path(os.path.realpath(path))
+
+
+def _is_pipe(path: Path) -> bool:
+    try:
+        return path.is_fifo()
+    except OSError:  # reading it will fail too, and say why
+        return False

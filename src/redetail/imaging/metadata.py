@@ -27,6 +27,15 @@ def blob_fields(**blobs: bytes | None) -> Fields:
     return {f"{name.replace('_', '-')}-data": (pyvips.GValue.blob_type, blob) for name, blob in blobs.items() if blob}
 
 
+def exif_text(fields: Fields, *names: str) -> list[str]:
+    """Tags by libvips's names, such as "ifd0-Model". One that is missing is empty."""
+    image = pyvips.Image.black(1, 1).copy()
+    if "exif-data" in fields:
+        image.set_type(fields["exif-data"][0], "exif-data", fields["exif-data"][1])
+    keys = [f"exif-{name}" for name in names]
+    return [str(_value(image, key)).split(" (")[0] if image.get_typeof(key) else "" for key in keys]
+
+
 def with_fields(image: pyvips.Image, fields: Fields, format: Format, strip: bool) -> pyvips.Image:
     """Even `strip` keeps the colour profile, since the pixels mean nothing without it."""
     image = image.copy()

@@ -1,7 +1,8 @@
 """Writes an image that arrives in strips, so that memory need not hold it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from redetail.errors import InputError
-from redetail.files import atomic, draft_of
+from redetail.files import atomic, scratch_of
 from redetail.imaging import formats
 from redetail.imaging.metadata import with_fields
 from redetail.imaging.photo import SCREEN_RESOLUTION, Photo
-from redetail.imaging.stamp import Stamp, append_stamp
+from redetail.imaging.stamp import Stamp, add_stamp
 from redetail.imaging.tiff_tags import append_metadata
 from redetail.imaging.vips import BAND_FORMATS, cause_of, interpreted, to_array
 
@@ -45,56 +46,46 @@ def write_pixels(path: Path, pixels: NDArray[Any]) -> None:
 
 
 def write_photo(path: Path, photo: Photo, encoding: Encoding) -> None:
-    output = Output(path, photo, encoding)
-    output.spool([photo.pixels])
-    output.encode()
+    with naming_write_failures(path), atomic(path) as draft:
+        encoder = Encoder(path, photo, encoding)
+        encoder.spool([photo.pixels])
+        encoder.encode(draft)
 
 
-class Output:
-    """`spool` puts raw strips on disk beside the target, and `encode` streams them into it, on any thread."""
+@contextmanager
+def naming_write_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pyvips.Error) as error:
+        raise InputError(f"{path}: cannot write it ({cause_of(error)}); check the folder and its free space") from error
+
+
+class Encoder:
+    """For use while `drafting` `path`: `spool` puts raw strips on disk, and `encode` streams them into the draft."""
 
     def __init__(self, path: Path, original: Photo, encoding: Encoding) -> None:
         self.path, self.original, self.encoding = path, original, encoding
         self.format = formats.output_format(path.suffix)
         self.notes: list[str] = []
-        self._raw = draft_of(path).with_suffix(".raw")
+        self._raw = scratch_of(path, "raw")
         self._width = self._height = 0
         self._cancelled = False
 
     def spool(self, strips: Iterable[NDArray[Any]]) -> None:
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self._raw.open("wb") as file:
-                for strip in strips:
-                    file.write(np.ascontiguousarray(strip).data)
-                    self._width, self._height = strip.shape[1], self._height + len(strip)
-        except BaseException as error:
-            self.discard()
-            if isinstance(error, OSError):
-                raise self._failure(error) from error
-            raise
+        with self._raw.open("wb") as file:
+            for strip in strips:
+                file.write(np.ascontiguousarray(strip).data)
+                self._width, self._height = strip.shape[1], self._height + len(strip)
 
-    def encode(self) -> None:
-        try:
-            with atomic(self.path) as draft:
-                self._save(self._finished_image(), draft)
-                self.discard()  # first, since a later run would skip a finished output and never clear this away
-                if self._cancelled:
-                    raise InputError(f"{self.path}: cancelled")
-        except (OSError, pyvips.Error) as error:
-            raise self._failure(error) from error
-        finally:
-            self.discard()
+    def encode(self, draft: Path) -> None:
+        self._save(self._finished_image(), draft)
+        if self._cancelled:
+            raise InputError(f"{self.path}: cancelled")
+        if self.encoding.stamp:
+            add_stamp(draft, self.format, self.encoding.stamp)
 
     def cancel(self) -> None:
         self._cancelled = True
-
-    def discard(self) -> None:
-        if self._raw.is_file():
-            self._raw.unlink()
-
-    def _failure(self, error: Exception) -> InputError:
-        return InputError(f"{self.path}: cannot write it ({cause_of(error)}); check the folder and its free space")
 
     def _finished_image(self) -> pyvips.Image:
         pixels, format = self.original.pixels, self.format
@@ -149,9 +140,6 @@ class Output:
             Image.fromarray(to_array(image).squeeze(2) if image.bands == 1 else to_array(image)).save(draft, "BMP")
         else:
             self._save_tiff(image, draft, keep)
-        if stamp:
-            with draft.open("r+b") as file:
-                append_stamp(file, format, stamp)
 
     def _save_tiff(self, image: pyvips.Image, draft: Path, keep: str) -> None:
         big = image.width * image.height * image.bands * self.original.pixels.itemsize > _CLASSIC_TIFF_BYTES

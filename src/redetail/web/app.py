@@ -11,7 +11,7 @@ from fastapi import FastAPI, File, Form, HTTPException, UploadFile
 from fastapi.responses import FileResponse
 
 from redetail import __version__
-from redetail.archive.options import Options
+from redetail.batch.options import Options
 from redetail.errors import UsageError
 from redetail.restore.model import load
 from redetail.web.guard import LOOPBACK_NAMES, guard

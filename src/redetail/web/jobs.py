@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal
 
-from redetail.archive.options import Options
-from redetail.archive.outcome import Outcome
-from redetail.archive.plan import Job, output_name
-from redetail.archive.restorer import Restorer
+from redetail.batch.options import Options, extension_for
+from redetail.batch.outcome import Outcome
+from redetail.batch.pipeline import Pipeline
+from redetail.batch.plan import Job, output_name
 from redetail.errors import InputError, RedetailError, first_line
 from redetail.imaging.formats import CAMERA_RAW
 from redetail.imaging.photo import Photo
-from redetail.imaging.read import open_photo, read_photo
+from redetail.imaging.read import read_photo
 from redetail.imaging.write import Encoding, write_photo
 
 MOST_WAITING = 4
@@ -124,20 +124,19 @@ class Queue:
 
 def _restore(job: WebJob, advance: Callable[[float], None]) -> None:
     (source, name), *_ = job.names.items()
-    header = open_photo(source, job.options.max_pixels)
-    restorer = Restorer(job.options)
-    photo, download_name = header.decode(), output_name(Path(name), job.options, restorer.default_suffix)
-    result = job.folder / f"result{Path(download_name).suffix}"
-    if job.preview_at:
-        # The crop is saved losslessly, so it must be told which model the whole file would get.
-        restorer = Restorer(replace(job.options, model=restorer.model_name(header.lossy)))
-        photo, source, result = _crop(photo, *job.preview_at), job.folder / "crop.tif", job.folder / "result.tif"
-        write_photo(source, photo, Encoding())
-    outcome = restorer.restore(Job(source, result, name), advance)
+    pipeline = Pipeline(job.options)
+    download_name = output_name(Path(name), pipeline.default_suffix, extension_for(job.options.format))
+    result = job.folder / f"result{'.tif' if job.preview_at else Path(download_name).suffix}"
+    decoded = pipeline.read(Job(source, result, name))
+    if isinstance(decoded, Outcome):
+        raise InputError(decoded.cause)
+    if job.preview_at:  # only now, so that the crop gets the model that the whole photo would
+        decoded = replace(decoded, photo=_crop(decoded.photo, *job.preview_at), encoding=Encoding())
+    outcome = pipeline.write(pipeline.restore(decoded, advance))
     if outcome.cause:
         raise InputError(outcome.cause)
-    _save_for_browser(photo, job.folder / "before.png")
-    _save_for_browser(read_photo(result, job.options.max_pixels * restorer.scale**2), job.folder / "after.png")
+    _save_for_browser(decoded.photo, job.folder / "before.png")
+    _save_for_browser(read_photo(result, job.options.max_pixels * pipeline.models.scale**2), job.folder / "after.png")
     job.outcome, job.download_name = outcome, None if job.preview_at else download_name
 
 

@@ -5,7 +5,7 @@ import sys
 
 import uvicorn
 
-from redetail.archive.options import Options
+from redetail.batch.options import Options
 from redetail.errors import UsageError, first_line
 from redetail.ops.choice import choose_device, choose_engine
 from redetail.web.app import create_app

@@ -7,13 +7,13 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-from redetail.archive.cluster import run_on_ray
-from redetail.archive.local import run_locally
-from redetail.archive.options import Options, PathLike
-from redetail.archive.outcome import Outcome
-from redetail.archive.plan import plan
-from redetail.archive.restorer import Restorer
+from redetail.batch.cluster import run_on_ray
+from redetail.batch.local import run_locally
+from redetail.batch.options import Options, PathLike
+from redetail.batch.outcome import Outcome
+from redetail.batch.pipeline import Pipeline
 from redetail.errors import InputError, require
+from redetail.imaging.folders import is_folder
 
 
 def restore_file(
@@ -27,7 +27,7 @@ def restore_file(
 
     Raises `InputError` if that fails, and `UsageError` if the call is wrong.
     """
-    require(not Path(input).is_dir(), f"{input}: it is a folder; use restore_folder")
+    require(not is_folder(Path(input)), f"{input}: it is a folder; use restore_folder")
     (outcome,) = restore_folder(input, output, options, on_progress=on_progress)
     if outcome.cause:
         raise InputError(outcome.cause)
@@ -63,9 +63,8 @@ def restore_folder(
     require(paths, "no input was given; name a photo or a folder")
     require(0 <= index < count, f"shard I/N needs I from 0 to N - 1, not {index}/{count}")
     require(workers is None or (ray and workers > 0), "workers must be above 0, and needs --ray")
-    restorer = Restorer(options := options or Options())
-    out = None if output is None else Path(output)
-    jobs, settled = plan(paths, out, options, restorer.default_suffix, restorer.reference_paths)
+    pipeline = Pipeline(options := options or Options())
+    jobs, settled = pipeline.plan(paths, None if output is None else Path(output))
     # By name and not by position, so that shards agree even if files come and go between their starts.
     jobs = [job for job in jobs if zlib.crc32(os.fsencode(job.name)) % count == index]
     outcomes, done = [], 0.0
@@ -79,7 +78,7 @@ def restore_folder(
     if ray and jobs and not dry_run:
         results = run_on_ray(options, jobs, ray, workers, advance)
     else:
-        results = run_locally(restorer, jobs, dry_run, advance)
+        results = run_locally(pipeline, jobs, dry_run, advance)
     with closing(results):
         for outcome in chain(settled if index == 0 else (), results):
             outcomes.append(outcome)

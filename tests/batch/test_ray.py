@@ -1,7 +1,7 @@
 import pytest
 
-from tests.archive.cluster import run_losing_a_worker
-from tests.archive.mixed import make_archive
+from tests.batch.cluster import run_losing_a_worker
+from tests.batch.mixed import make_archive
 from tests.helpers import COMMAND, tree
 
 

@@ -23,6 +23,10 @@ def make_archive(root, count):
     return count // 23
 
 
+def counts(result):
+    return {status: count for status, count in result.json.items() if status != "files" and count}
+
+
 def kill_after(command, folder, outputs, delay=0.0, signal=9):
     """Start the command, and signal it once `folder` holds that many outputs. Returns its exit status."""
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:

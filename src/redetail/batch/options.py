@@ -10,6 +10,7 @@ from redetail.imaging.formats import output_format
 from redetail.imaging.photo import MAX_PIXELS
 
 PathLike = str | os.PathLike[str]
+LONGEST_SIDE = 250_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,23 +45,18 @@ class Options:
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
         require((self.outscale or 0) <= 100, f"outscale must be at most 100, not {self.outscale}")
+        side = min(filter(None, (self.width, self.height)), default=0)  # the picture fits inside the two
+        require(side <= LONGEST_SIDE, f"a width or height must be at most {LONGEST_SIDE:,}, not {side:,}")
         require(not (self.outscale and (self.width or self.height)), "give outscale, or a width and height, not both")
         require(self.quality is None or 1 <= self.quality <= 100, f"quality must lie in 1..100, not {self.quality}")
         require(not {"/", "\\", "\0"} & set(self.suffix or ""), f"a suffix cannot hold a slash: {self.suffix!r}")
         require(not isinstance(self.ref, str | os.PathLike), "ref must be a list of paths")
         require(self.task == "upscale" or not self.ref, f"{self.task} takes no reference")
         require(self.ref or not self.match_map, "a map of matches needs a reference; give one with --ref")
-        if chosen := chosen_suffix(self):
-            output_format(chosen)
+        if extension := extension_for(self.format):
+            output_format(extension)
 
 
-def chosen_suffix(options: Options) -> str | None:
-    name = (options.format or "auto").lower().lstrip(".")
+def extension_for(format: str | None) -> str | None:
+    name = (format or "auto").lower().lstrip(".")
     return None if name == "auto" else ".jpg" if name == "jpeg" else f".{name}"
-
-
-def final_size(options: Options, width: int, height: int, scale: int) -> tuple[int, int]:
-    """With both a width and a height, the picture fits inside them."""
-    limits = [wanted / own for wanted, own in ((options.width, width), (options.height, height)) if wanted]
-    factor = options.outscale or min(limits, default=scale)
-    return max(1, round(width * factor)), max(1, round(height * factor))

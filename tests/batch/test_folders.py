@@ -7,24 +7,8 @@ import pytest
 from PIL import Image
 
 import redetail
-from tests.archive.mixed import kill_after, make_archive
+from tests.batch.mixed import counts, kill_after, make_archive
 from tests.helpers import COMMAND, photo, save, tree
-
-
-@pytest.fixture
-def photos(tmp_path):
-    save(tmp_path / "in/a.jpg", photo())
-    save(tmp_path / "in/trip/b.png", photo(left=9))
-    return tmp_path / "in"
-
-
-@pytest.fixture
-def upscale(cli, plain_x2):
-    return lambda *arguments: cli("upscale", "-m", plain_x2, *arguments)
-
-
-def counts(result):
-    return {status: count for status, count in result.json.items() if status != "files" and count}
 
 
 def test_the_tree_is_mirrored_and_a_bad_file_stops_no_other(upscale, photos, tmp_path):
@@ -69,7 +53,7 @@ def test_a_second_run_redoes_only_what_changed(upscale, cli, photos, tmp_path):
     assert counts(upscale(*flags, "--dry-run")) == {"planned": 2} and not (tmp_path / "out").exists()
     assert counts(upscale(*flags)) == {"done": 2}
     assert counts(upscale(*flags)) == {"skipped": 2}
-    save(photos / "a.jpg", photo(top=3))
+    save(photos / "a.jpg", photo() // 2 + 100, quality=98)
     result = upscale(*flags)
     assert counts(result) == {"done": 1, "skipped": 1} and "the input has changed" in result.err
     assert upscale(*flags, "--tile", 16).err.count("settings differ") == 2

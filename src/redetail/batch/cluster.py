@@ -6,10 +6,10 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from redetail.archive.options import Options
-from redetail.archive.outcome import Outcome
-from redetail.archive.plan import Job
-from redetail.archive.restorer import Restorer
+from redetail.batch.options import Options
+from redetail.batch.outcome import Outcome
+from redetail.batch.pipeline import Pipeline
+from redetail.batch.plan import Job
 from redetail.errors import InputError, UsageError, first_line, require, require_extra
 
 RETRIES = 3
@@ -18,10 +18,10 @@ RETRIES = 3
 class Worker:
     def __init__(self, options: Options, folder: Path) -> None:
         os.chdir(folder)  # so that relative paths mean what they meant to the caller
-        self._restorer = Restorer(options)
+        self._pipeline = Pipeline(options)
 
     def restore(self, job: Job) -> Outcome:
-        return self._restorer.restore(job)
+        return self._pipeline.run(job)
 
 
 def run_on_ray(

@@ -1,1 +1,0 @@
-"""Files and folders in, files out, with nothing lost."""

@@ -1,0 +1,1 @@
+"""Files and folders in, files out, with nothing lost: plan, read, choose a model, restore, encode, commit."""

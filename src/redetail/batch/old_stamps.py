@@ -1,0 +1,30 @@
+"""What a stamp of version 1 says of a call's settings. None of this may change."""
+
+from redetail.batch.options import PathLike
+from redetail.batch.origin import Settings, given, text_digest
+
+# The models that were bundled then. Today's differ, but that is no change to the user's call.
+_WEIGHTS = {
+    "atd-tiny-dejpeg": "07ca3e9958ded338",
+    "atd-tiny-denoise": "021165b99487f8a1",
+    "atd-tiny-photo-x2": "7d81defcb99bcc7d",
+    "atd-tiny-photo-x3": "bda2ff56491f7d4a",
+    "atd-tiny-photo-x4": "618e452e41287abd",
+    "atd-tiny-x2": "0252dd83c5076f79",
+    "atd-tiny-x3": "5df890f65b24e06d",
+    "atd-tiny-x4": "56b50fae8a8b3ef7",
+    "darts-tiny-x4": "5dd2cfb2f54d7d5c",
+}
+
+
+def old_settings_digest(settings: Settings, model: PathLike | None, task: str, scale: int, lossy: bool) -> str | None:
+    """None if the call has a setting that did not exist."""
+    rest = dict(given(settings))
+    weights, references = rest.pop("weights"), rest.pop("references")
+    if model is None:
+        enlarger = "darts-tiny" if references else "atd-tiny-photo" if lossy else "atd-tiny"
+        model = f"{enlarger}-x{scale}" if task == "upscale" else f"atd-tiny-{task}"
+    running = _WEIGHTS.get(str(model), weights), rest.pop("group_size", None), rest.pop("precision")
+    writing = rest.pop("size"), rest.pop("format"), rest.pop("quality", None), rest.pop("strip", False)
+    values = (*running, rest.pop("tile", 384)), (references, rest.pop("match_map", False), *writing)
+    return None if rest else text_digest(repr(values))

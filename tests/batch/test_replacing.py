@@ -1,0 +1,124 @@
+"""The rule for what may be replaced, case by case."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image
+from PIL.ExifTags import IFD, Base
+
+import redetail
+from redetail.imaging.stamp import read_stamp
+from tests.batch.mixed import counts
+from tests.helpers import photo, save, tree
+
+
+def taken_at(time):
+    exif = Image.Exif()
+    exif[IFD.Exif] = {Base.DateTimeOriginal: f"2021:06:05 {time}"}
+    return {"exif": exif.tobytes()}
+
+
+def page_of_text(seed):
+    page = np.full((200, 150), 255, np.uint8)
+    for top in range(20, 180, 10):
+        page[top : top + 5, 15:135] = 255 * np.random.default_rng([seed, top]).integers(0, 2, 40).repeat(3)
+    return page
+
+
+def retouched(pixels):
+    pixels = (255 * (pixels / 255) ** 0.8).astype(np.uint8)
+    pixels[5:15, 5:15] = 255
+    return pixels
+
+
+@pytest.mark.parametrize("format", ["jpg", "png", "tif", "webp", "avif", "bmp", "ppm"])
+def test_an_edit_that_keeps_the_stamp_is_left_alone(upscale, photos, format):
+    out = photos / f"out.{format}"
+    upscale(photos / "a.jpg", "-o", out)
+    assert "settings differ" in upscale(photos / "a.jpg", "-o", out, "--outscale", 3).err
+    edited = bytearray(out.read_bytes())
+    edited[len(edited) // 2] ^= 1
+    out.write_bytes(edited)
+    assert read_stamp(out)
+    upscale(photos / "a.jpg", "-o", out).refused(1, out, "edited")
+    assert counts(upscale(photos / "a.jpg", "-o", out, "--outscale", 3, "--json")) == {"skipped": 1}
+    assert out.read_bytes() == edited
+
+
+def test_an_edit_made_while_the_photo_is_computed_is_left_alone(plain_x2, photos):
+    out, options = photos / "out.png", redetail.Options(model=plain_x2)
+    with pytest.raises(redetail.InputError, match="did not make it"):
+        redetail.restore_file(photos / "a.jpg", out, options, on_progress=lambda _: out.write_text("mine"))
+    assert out.read_text() == "mine"
+
+
+SCENE = photo(60, 80)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "folder", "redone"),
+    [
+        ((SCENE, {}), (photo(60, 80, top=3), {}), "card", False),
+        ((SCENE, taken_at("04:03:02")), (SCENE, taken_at("04:03:03")), "card", False),
+        ((SCENE, taken_at("12:00:00")), (SCENE[::-1], taken_at("12:00:00")), "card", False),
+        ((page_of_text(1), {}), (page_of_text(2), {}), "card", False),
+        ((SCENE * 0, {}), (SCENE * 0 + 9, {}), "card", False),
+        ((SCENE, {}), (retouched(SCENE), {}), "other card", False),
+        ((SCENE, {}), (SCENE, {}), "other card", True),
+        ((SCENE, {}), (retouched(SCENE), {}), "card", True),
+        ((SCENE, taken_at("04:03:02")), (retouched(SCENE), {}), "card", True),
+        ((SCENE, taken_at("04:03:02")), (SCENE[20:, 30:], taken_at("04:03:02")), "card", True),
+    ],
+    ids=["other", "tripod", "unset-clock", "pages", "blank", "elsewhere", "moved", "retouched", "lost-exif", "cropped"],
+)
+def test_a_file_of_the_same_name_is_redone_only_if_it_is_the_same_photo(
+    upscale, tmp_path, first, second, folder, redone
+):
+    out = tmp_path / "out"
+    upscale(save(tmp_path / "card/IMG_1.jpg", first[0], quality=90, **first[1]), "-o", out)
+    before = tree(out)
+    result = upscale(save(tmp_path / folder / "IMG_1.jpg", second[0], quality=90, **second[1]), "-o", out, "--tile", 0)
+    assert (result.status == 0) == (tree(out) != before) == redone
+    assert ("redone" if redone else "another file of that name") in result.err
+
+
+def test_originals_in_the_output_folder_are_kept_and_named(upscale, photos):
+    original = save(photos / "2020/a.jpg", photo(top=0)).read_bytes()
+    upscale(photos, "-o", photos / "2020", "--overwrite").refused(2, "2020/a.jpg", "never overwritten")
+    result = upscale(photos, "-o", photos / "2020", "--json")
+    assert counts(result) == {"done": 1, "failed": 1, "ignored": 1} and "lies in the output folder" in result.err
+    assert (photos / "2020/a.jpg").read_bytes() == original
+
+    upscale(photos, "-o", photos / "out")
+    save(photos / "a.jpg", photo(top=50))
+    assert upscale(photos, "-o", photos / "out", "--overwrite").status == 0
+
+
+def test_a_map_of_matches_never_replaces_an_input(cli, photos):
+    reference = save(photos / "a_x4.jpg.matches.png", photo())
+    cli("upscale", photos / "a.jpg", "--ref", reference, "--match-map", "--overwrite").refused(2, "never overwritten")
+
+
+def test_a_ppm_output_that_is_cut_short_is_not_taken_as_done(upscale, photos):
+    out = photos / "out.ppm"
+    upscale(photos / "a.jpg", "-o", out)
+    out.write_bytes(out.read_bytes()[:-1])
+    upscale(photos / "a.jpg", "-o", out).refused(1, out, "changed since")
+    assert "out.ppm: this PPM is cut short" in upscale(photos).err
+
+
+def test_two_runs_at_once_share_the_work(plain_x2, tmp_path):
+    for number in range(8):
+        save(tmp_path / f"in/{number}.png", photo(left=number))
+    options, together = redetail.Options(model=plain_x2), threading.Barrier(2)
+    redetail.restore_folder(tmp_path / "in", tmp_path / "alone", options)
+
+    def run(_):
+        together.wait()
+        return [outcome.status for outcome in redetail.restore_folder(tmp_path / "in", tmp_path / "out", options)]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert all(sorted(pair) == ["done", "skipped"] for pair in zip(*pool.map(run, range(2)), strict=True))
+    assert tree(tmp_path / "out") == tree(tmp_path / "alone")

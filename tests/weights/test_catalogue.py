@@ -1,17 +1,18 @@
 import hashlib
-import os
-import subprocess
 import threading
 from dataclasses import replace
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 
 import redetail
 from redetail.train.recipes import BUILT_IN
 from redetail.weights.catalogue import catalogue
-from tests.helpers import COMMAND, photo
+from tests.helpers import photo
 
 BUNDLED = [name for name, entry in catalogue().items() if not entry.url]
 
@@ -24,6 +25,7 @@ def server(plain_x2, tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.send_response(200 if self.path.endswith(".safetensors") else 404)
+            self.send_header("X-Error-Code", self.path.rpartition("/")[2])
             for name, value in {"Content-Length": len(content), "ETag": '"1"', "X-Repo-Commit": "a" * 40}.items():
                 self.send_header(name, value)
             self.end_headers()
@@ -76,14 +78,42 @@ def test_a_file_on_drive_is_fetched_by_hand(server, monkeypatch, tmp_path, plain
     assert redetail.load(name).scale == 2
 
 
-def test_the_hub(server, tmp_path):
-    environment = os.environ | {
-        "HF_ENDPOINT": server.address,
-        "HF_HOME": str(tmp_path),
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-    }
-    subprocess.run([*COMMAND, "inspect", "-m", "hf://owner/repo/folder/m.safetensors"], env=environment, check=True)
-    assert "/owner/repo/resolve/main/folder/m.safetensors" in server.requests
+@pytest.fixture
+def hub(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    download = partial(huggingface_hub.hf_hub_download, endpoint=server.address, cache_dir=tmp_path, token=False)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return server
+
+
+@pytest.mark.parametrize(
+    ("address", "request_path"),
+    [
+        ("repo/folder/m.safetensors", "main/folder/m.safetensors"),
+        ("repo@v1.0/m.safetensors", "v1.0/m.safetensors"),
+        ("repo/m.safetensors@v1.0", "v1.0/m.safetensors"),
+        ("repo@refs/pr/3/m@2x.safetensors", "refs/pr/3/m@2x.safetensors"),
+    ],
+)
+def test_the_hub(hub, address, request_path):
+    assert redetail.load(f"hf://owner/{address}").scale == 2
+    assert f"/owner/repo/resolve/{request_path}" in map(unquote, hub.requests)
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("GatedRepo", "gated"),
+        ("RepoNotFound", "no such repository"),
+        ("RevisionNotFound", "no such revision"),
+        ("EntryNotFound", "no such file"),
+        ("Offline", "offline.*HF_HUB_OFFLINE"),
+    ],
+)
+def test_the_hubs_errors_keep_their_cause(hub, monkeypatch, code, cause):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", code == "Offline")
+    with pytest.raises(redetail.UsageError, match=cause):
+        redetail.load(f"hf://owner/repo/{code}")
 
 
 @pytest.mark.parametrize(

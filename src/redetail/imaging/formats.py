@@ -26,11 +26,12 @@ TIFF = Format("TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", VIPS_SIDE, depth
 WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", 16_383)
 AVIF = Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]", 16_384, depth=12)
 HEIC = Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(he[iv].|m[is]f1)")
+JXL = Format("JPEG XL", (".jxl",), rb"\xff\x0a|\0\0\0\x0cJXL ")
 GIF = Format("GIF", (".gif",), rb"GIF8")
 BMP = Format("BMP", (".bmp",), rb"BM", 32_767, alpha=False, metadata=False)
 PPM = Format("PPM", (".ppm", ".pgm", ".pbm", ".pnm"), rb"P[1-6]\s", VIPS_SIDE, depth=16, alpha=False, metadata=False)
 
-FORMATS = (JPEG, PNG, TIFF, WEBP, AVIF, HEIC, GIF, BMP, PPM)
+FORMATS = (JPEG, PNG, TIFF, WEBP, AVIF, HEIC, JXL, GIF, BMP, PPM)
 BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
 
 # Most of these are TIFFs whose first image is a thumbnail, which must not pass for the photo.
@@ -52,7 +53,7 @@ CAMERA_RAW = {
 }
 
 
-OTHER_IMAGE_SUFFIXES = {".exr", ".jp2", ".jxl", ".psd", ".tga", *CAMERA_RAW}
+OTHER_IMAGE_SUFFIXES = {".exr", ".jp2", ".psd", ".tga", *CAMERA_RAW}
 
 
 def is_image_name(path: Path) -> bool:

@@ -2,18 +2,23 @@
 
 import re
 import struct
+from fractions import Fraction
 
 import pyvips
 
+from redetail.imaging import xmp
+from redetail.imaging.exif import has_pinned_note
 from redetail.imaging.formats import TIFF, Format
-from redetail.imaging.photo import Fields
+from redetail.imaging.photo import SCREEN_RESOLUTION, Fields, Photo
 
 # Whatever is not named here is dropped: gain maps, palettes and bit depths describe the old pixels.
 _KEPT = re.compile(
-    r"(icc-profile|exif|xmp|iptc)-data|png-comment-\d+-(?!redetail$).*|image-description|resolution-unit"
+    r"(icc-profile|exif|xmp|iptc)-data|image-description|resolution-unit"
+    r"|png-comment-\d+-(?!redetail$|Raw profile type ).*"
 )
 # libvips makes a field of each tag when the EXIF block is set, and writes back those that are left.
 _STALE = re.compile(r"orientation|jpeg-thumbnail-data|exif-ifd1-.*|exif-ifd0-(Orientation|ImageWidth|ImageLength)")
+_MILLIMETRES = {"": 25.4, "2": 25.4, "3": 10.0}  # in each of EXIF's units
 _PHOTOSHOP = b"Photoshop 3.0\0"
 _IPTC_RESOURCE = b"8BIM\x04\x04"
 
@@ -36,18 +41,42 @@ def exif_text(fields: Fields, *names: str) -> list[str]:
     return [str(_value(image, key)).split(" (")[0] if image.get_typeof(key) else "" for key in keys]
 
 
+def turn_regions(photo: Photo, orientation: int) -> None:
+    if "xmp-data" in photo.fields:
+        photo.fields |= blob_fields(xmp=xmp.upright(photo.fields["xmp-data"][1], orientation))
+
+
+def follow_exif(photo: Photo) -> None:
+    """For a format that has no resolution of its own, and whose decoder has turned the picture already."""
+    (orientation,) = exif_text(photo.fields, "ifd0-Orientation")
+    turn_regions(photo, int(orientation) if orientation.isdecimal() else 1)
+    photo.resolution = exif_resolution(photo.fields)
+
+
+def exif_resolution(fields: Fields) -> tuple[float, float]:
+    *densities, unit, turn = exif_text(
+        fields, "ifd0-XResolution", "ifd0-YResolution", "ifd0-ResolutionUnit", "ifd0-Orientation"
+    )
+    if unit not in _MILLIMETRES or not all(re.fullmatch(r"[1-9]\d*(/[1-9]\d*)?", text) for text in densities):
+        return SCREEN_RESOLUTION
+    across, down = (Fraction(text) / _MILLIMETRES[unit] for text in densities)
+    return (down, across) if turn in ("5", "6", "7", "8") else (across, down)
+
+
 def with_fields(image: pyvips.Image, fields: Fields, format: Format, strip: bool) -> pyvips.Image:
     """Even `strip` keeps the colour profile, since the pixels mean nothing without it."""
     image = image.copy()
     for name, (kind, value) in fields.items():
         if name == "xmp-data":
-            value = _updated_xmp(value, image.width, image.height)
+            value = xmp.resized(value, image.width, image.height)
         elif name == "iptc-data":
             value = _captions(value, bare=format is TIFF)
         if value and (not strip or name == "icc-profile-data"):
             image.set_type(kind, name, value)
     for name in filter(_STALE.fullmatch, image.get_fields()):
         image.remove(name)
+    if "exif-data" in fields and has_pinned_note(fields["exif-data"][1]):
+        image.remove("exif-ifd2-MakerNote")
     return image
 
 
@@ -56,17 +85,6 @@ def _value(image: pyvips.Image, name: str) -> object:
         return image.get(name)
     except UnicodeDecodeError as error:  # a scanner's Latin-1 description; libvips takes the bytes back as they are
         return error.object
-
-
-def _updated_xmp(xmp: bytes, width: int, height: int) -> bytes:
-    values = {
-        b"tiff:Orientation": 1,
-        b"tiff:ImageWidth|exif:PixelXDimension": width,
-        b"tiff:ImageLength|exif:PixelYDimension": height,
-    }
-    for names, value in values.items():
-        xmp = re.sub(rb"((?:%b)(?:\s*=\s*[\"']|>))\d+" % names, rb"\g<1>%d" % value, xmp)
-    return re.sub(rb"<(x[am]p:Thumbnails)\b.*?</\1>", b"", xmp, flags=re.DOTALL)
 
 
 def _captions(block: bytes, bare: bool) -> bytes:

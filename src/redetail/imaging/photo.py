@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from redetail.imaging.formats import Format
@@ -39,3 +40,15 @@ class Header:
     frames: int
     lossy: bool
     decode: Callable[[], Photo]
+
+
+def widened(levels: NDArray[Any], bits: int) -> NDArray[Any]:
+    """Levels of so many bits as uint8 or uint16, with white as white."""
+    wider = np.uint8 if bits <= 8 else np.uint16
+    return np.asarray(np.linspace(0, np.iinfo(wider).max, 2**bits).round().astype(wider)[levels])
+
+
+def clip_floats(photo: Photo) -> None:
+    if photo.pixels.dtype.kind == "f" and not (photo.pixels.min() >= 0 and photo.pixels.max() <= 1):
+        photo.pixels = np.nan_to_num(photo.pixels).clip(0, 1)
+        photo.notes.append("values outside 0..1 were clipped")

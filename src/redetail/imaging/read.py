@@ -1,5 +1,6 @@
 """Opens any supported file, and turns every way that can fail into one line."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,16 +8,21 @@ from pathlib import Path
 
 from redetail.errors import InputError, first_line
 from redetail.imaging import formats
+from redetail.imaging.bitmap_readers import open_bmp, open_ppm
+from redetail.imaging.extra_readers import open_heic, open_jxl
 from redetail.imaging.photo import MAX_PIXELS, Header, Photo
-from redetail.imaging.pillow_readers import open_bmp, open_heic, open_ppm
+from redetail.imaging.tiff_reader import open_tiff
 from redetail.imaging.vips import cause_of
 from redetail.imaging.vips_reader import open_with_vips
 
+_SOUND_BUT_UNUSUAL = re.compile("unsupported(?! marker)|not (supported|implemented|configured)", re.IGNORECASE)
 _READERS: dict[formats.Format, Callable[[Path, formats.Format], Header]] = {
-    **dict.fromkeys((formats.JPEG, formats.PNG, formats.TIFF, formats.WEBP, formats.AVIF, formats.GIF), open_with_vips),
+    **dict.fromkeys((formats.JPEG, formats.PNG, formats.WEBP, formats.AVIF, formats.GIF), open_with_vips),
+    formats.TIFF: open_tiff,
     formats.BMP: open_bmp,
     formats.PPM: open_ppm,
     formats.HEIC: open_heic,
+    formats.JXL: open_jxl,
 }
 
 
@@ -52,6 +58,10 @@ def _naming_failures(path: Path, format: formats.Format) -> Iterator[None]:
     except MemoryError as error:
         raise InputError(f"{path}: {first_line(error)}: there is not enough memory to decode it") from error
     except Exception as error:  # decoders meet damage with errors of every kind
-        raise InputError(
-            f"{path}: this {format.name} is cut short or damaged ({cause_of(error)}); copy it again"
-        ) from error
+        cause = cause_of(error)
+        if isinstance(error, NotImplementedError) or _SOUND_BUT_UNUSUAL.search(cause):
+            remedy = "save it as PNG or a plain TIFF"
+            raise InputError(
+                f"{path}: redetail does not read this kind of {format.name} ({cause}); {remedy}"
+            ) from error
+        raise InputError(f"{path}: this {format.name} is cut short or damaged ({cause}); copy it again") from error

@@ -1,15 +1,14 @@
-"""JPEG, PNG, TIFF, WebP, AVIF and GIF."""
+"""JPEG, PNG, WebP, AVIF and GIF."""
 
 import re
 from pathlib import Path
 
-import numpy as np
 import pyvips
 
 from redetail.errors import InputError
-from redetail.imaging import containers, formats, tiff_tags
-from redetail.imaging.metadata import blob_fields, kept_fields
-from redetail.imaging.photo import Header, Photo
+from redetail.imaging import containers, formats
+from redetail.imaging.metadata import exif_resolution, kept_fields, turn_regions
+from redetail.imaging.photo import Header, Photo, clip_floats
 from redetail.imaging.vips import BAND_FORMATS, source, to_array
 
 # libjpeg only warns of these, and paints the rest of the picture grey. Its other warnings are harmless.
@@ -18,39 +17,34 @@ _LOST_JPEG_DATA = re.compile("premature end|bad Huffman|bad arithmetic|instead o
 
 def open_with_vips(path: Path, format: formats.Format) -> Header:
     image = _load(path, format)
-    width, height = (image.height, image.width) if _is_turned(image) else (image.width, image.height)
+    width, height = (image.height, image.width) if _orientation(image) > 4 else (image.width, image.height)
     lossy = format in (formats.JPEG, formats.AVIF) or (format is formats.WEBP and not containers.is_lossless_webp(path))
     return Header(path, format, width, height, _frames(path, format, image), lossy, lambda: _decode(path, format))
 
 
 def _load(path: Path, format: formats.Format, fail_on: str = "error") -> pyvips.Image:
     name = "heif" if format is formats.AVIF else format.name.lower()
-    # Our own limit on pixels takes the place of the loaders' limits on chunks and tiles.
-    options: dict[str, int] = {"unlimited": True} if format in (formats.PNG, formats.TIFF) else {}
-    if format is formats.TIFF:
-        options["page"] = tiff_tags.full_size_pages(path)[0].number
+    # Our own limit on pixels takes the place of the loader's limit on chunks.
+    options = {"unlimited": True} if format is formats.PNG else {}
     image = getattr(pyvips.Image, f"{name}load_source")(source(path), fail_on=fail_on, access="sequential", **options)
-    if (
-        format is formats.PNG
-        and not image.get_typeof("exif-data")
-        and (exif := containers.png_chunks(path).get(b"eXIf"))
-    ):
+    if format is formats.PNG:
         image = image.copy()
-        image.set_type(pyvips.GValue.blob_type, "exif-data", exif)
+        for field, (kind, value) in containers.png_fields(path).items():
+            if not image.get_typeof(field):
+                image.set_type(kind, field, value)
     return image
 
 
-def _is_turned(image: pyvips.Image) -> bool:
-    return bool(image.get_typeof("orientation") and image.get("orientation") > 4)
+def _orientation(image: pyvips.Image) -> int:
+    return int(image.get("orientation")) if image.get_typeof("orientation") else 1
 
 
 def _frames(path: Path, format: formats.Format, image: pyvips.Image) -> int:
     if format is formats.PNG:  # libvips would read an animation as its first frame
-        return int.from_bytes(containers.png_chunks(path).get(b"acTL", b"\1")[:4])
-    if format is formats.TIFF:
-        return len(tiff_tags.full_size_pages(path))
-    if format is formats.AVIF and containers.heif_header(path)[8:12] == b"avis":
-        raise InputError("it is animated, and only stills are restored; split it into files")
+        return int.from_bytes(dict(containers.png_chunks(path, b"acTL")).get(b"acTL", b"\1")[:4])
+    if format is formats.AVIF:  # whose pages are stills, and of which libvips opens the primary one
+        containers.check_heif_is_still(path)
+        return 1
     return int(image.get("n-pages")) if image.get_typeof("n-pages") else 1
 
 
@@ -65,23 +59,24 @@ def _in_memory(path: Path, format: formats.Format) -> pyvips.Image:
 
 
 def _decode(path: Path, format: formats.Format) -> Photo:
-    image, notes = _as_grey_or_rgb(_in_memory(path, format))
-    if format is formats.TIFF and image.bands in (2, 4) and tiff_tags.full_size_pages(path)[0].has_spare_channel:
-        image = image[:-1]
-        notes.append("its extra channel, which is not transparency, was left out")
-    resolution = (image.yres, image.xres) if _is_turned(image) else (image.xres, image.yres)
-    photo = Photo(to_array(image.autorot()), kept_fields(image), resolution, notes)
-    if image.format == "float" and not (photo.pixels.min() >= 0 and photo.pixels.max() <= 1):
-        photo.pixels = np.nan_to_num(photo.pixels).clip(0, 1)
-        notes.append("values outside 0..1 were clipped")
+    photo = to_photo(image := _in_memory(path, format))
     if format is formats.GIF and image.bands == 4 and photo.pixels[..., 3].min() == 255:
         photo.pixels = photo.colour
-    elif format is formats.TIFF:
-        photo.fields |= blob_fields(exif=tiff_tags.read_exif(path))
     elif format is formats.PNG:
         containers.keep_png_colour(photo, path)
     elif format is formats.AVIF:
-        containers.keep_heif_colour(photo, path)
+        containers.complete_heif(photo, path, image.get("bits-per-sample"), image.get("n-pages"))
+    if format is formats.WEBP or (format is formats.PNG and not any(containers.png_chunks(path, b"pHYs"))):
+        photo.resolution = exif_resolution(photo.fields)
+    return photo
+
+
+def to_photo(image: pyvips.Image) -> Photo:
+    image, notes = _as_grey_or_rgb(image.copy_memory())
+    resolution = (image.yres, image.xres) if _orientation(image) > 4 else (image.xres, image.yres)
+    photo = Photo(to_array(image.autorot()), kept_fields(image), resolution, notes)
+    turn_regions(photo, _orientation(image))
+    clip_floats(photo)
     return photo
 
 

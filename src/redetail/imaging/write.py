@@ -15,14 +15,16 @@ from PIL import Image
 from redetail.errors import InputError
 from redetail.files import atomic, scratch_of
 from redetail.imaging import formats
+from redetail.imaging.exif import MAKER_NOTE_LOST, append_metadata, has_pinned_note, insert_in_jpeg
 from redetail.imaging.metadata import with_fields
 from redetail.imaging.photo import SCREEN_RESOLUTION, Photo
 from redetail.imaging.stamp import Stamp, add_stamp
-from redetail.imaging.tiff_tags import append_metadata
 from redetail.imaging.vips import BAND_FORMATS, cause_of, interpreted, to_array
 
 DEFAULT_QUALITY = 95
 _JPEG_SEGMENT = 60_000
+_LONGEST_EXIF = 65_533
+_ALL_BUT_EXIF = "xmp:iptc:icc:other"
 _CLASSIC_TIFF_BYTES = 3_900_000_000
 
 
@@ -127,6 +129,12 @@ class Encoder:
         keep = "all" if has_metadata or (format is formats.JPEG and not self.encoding.strip) else "icc"
         lossy = {"Q": quality or DEFAULT_QUALITY, "keep": keep}
         name = os.fsencode(draft)
+        exif = b"" if self.encoding.strip else self.original.fields.get("exif-data", (0, b""))[1]
+        if has_pinned_note(exif) and format is formats.JPEG and len(exif) <= _LONGEST_EXIF:
+            image.jpegsave(name, subsample_mode="off", **lossy | {"keep": _ALL_BUT_EXIF})
+            return insert_in_jpeg(draft, exif, (image.width, image.height))
+        if has_pinned_note(exif) and format.metadata:
+            self.notes.append(MAKER_NOTE_LOST)
         if format is formats.JPEG:
             image.jpegsave(name, subsample_mode="off", **lossy)
         elif format is formats.PNG:
@@ -137,7 +145,8 @@ class Encoder:
             depth = 12 if image.format == "ushort" else 8
             image.heifsave(name, compression="av1", subsample_mode="off", bitdepth=depth, effort=2, **lossy)
         elif format is formats.BMP:
-            Image.fromarray(to_array(image).squeeze(2) if image.bands == 1 else to_array(image)).save(draft, "BMP")
+            pixels = to_array(image).squeeze(2) if image.bands == 1 else to_array(image)
+            Image.fromarray(pixels).save(draft, "BMP", dpi=(image.xres * 25.4, image.yres * 25.4))
         else:
             self._save_tiff(image, draft, keep)
 

@@ -1,11 +1,18 @@
 """From a catalogue name, a path or an hf:// address to a file on this machine."""
 
 import os
+import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from redetail.errors import UsageError, first_line, nearest_hint, require
 from redetail.weights.catalogue import BUNDLED, Entry, catalogue
+
+# A revision follows the repository, as the hub writes it, or the whole address. A file's own name may hold an @.
+_HUB_ADDRESS = re.compile(
+    r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>refs/pr/\d+|[^/]+))?/(?P<file>.+?)"
+    r"(?:(?:(?<=\.safetensors)|(?<=\.pth)|(?<=\.pt)|(?<=\.ckpt)|(?<=\.bin))@(?P<last_revision>.+))?"
+)
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
@@ -50,9 +57,30 @@ def download(entry: Entry) -> Path:
 def _from_hub(address: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    parts = address.removeprefix("hf://").split("/", 2)
-    require(len(parts) == 3 and all(parts), f"{address}: write it as hf://owner/repo/file")
+    parts = _HUB_ADDRESS.fullmatch(address)
+    if not parts:
+        raise UsageError(f"{address}: write it as hf://owner/repo/file, or hf://owner/repo@revision/file")
+    revision = unquote(parts["revision"] or parts["last_revision"] or "") or None
     try:
-        return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
+        return Path(hf_hub_download(parts["repo"], parts["file"], revision=revision))
     except Exception as error:  # the hub's errors share no base class
-        raise UsageError(f"{address}: could not download it: {first_line(error)}") from error
+        raise UsageError(f"{address}: {_hub_cause(error)}") from error
+
+
+def _hub_cause(error: Exception) -> str:
+    """The first line of the hub's own message is only an HTTP status."""
+    from huggingface_hub import errors
+
+    match error:
+        case errors.GatedRepoError():
+            return "the repository is gated; accept its terms on the hub, and set HF_TOKEN to your token"
+        case errors.RepositoryNotFoundError():
+            return "there is no such repository, or it is private; check the name, or set HF_TOKEN to your token"
+        case errors.RevisionNotFoundError():
+            return "the repository has no such revision; give a branch, a tag or a commit"
+        case errors.LocalEntryNotFoundError():
+            cause = first_line(error.__cause__ or error)
+            return f"it is not in the cache, and the hub is offline or out of reach ({cause}); try again when connected"
+        case errors.EntryNotFoundError():
+            return "the repository has no such file; check the name"
+    return f"could not download it: {first_line(error)}"

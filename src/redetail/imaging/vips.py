@@ -33,6 +33,6 @@ def to_array(image: pyvips.Image) -> NDArray[Any]:
 
 
 def cause_of(error: BaseException) -> str:
-    if isinstance(error, pyvips.Error) and error.detail and error.detail.strip():
-        return str(error.detail).strip().splitlines()[0]
-    return first_line(error)
+    lines = str(error.detail or "").strip().splitlines() if isinstance(error, pyvips.Error) else []
+    # libheif finds the end of any file by seeking past it.
+    return next((line for line in lines if "bad seek" not in line), first_line(error))

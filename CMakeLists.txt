@@ -40,7 +40,7 @@ function(add_kernels name)
     target_compile_options(${name} PRIVATE -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(${name} PRIVATE -fsanitize=address,undefined)
   endif()
-  install(TARGETS ${name} LIBRARY DESTINATION redetail/ops/native)
+  install(TARGETS ${name} LIBRARY DESTINATION redetail/backends/native)
 endfunction()
 
 add_kernels(_portable)

@@ -11,7 +11,7 @@ from torch import Tensor
 import redetail
 from redetail.evaluate.protocols import choose_protocol
 from redetail.evaluate.scoring import Scorer, find_set
-from redetail.ops.choice import choose_engine
+from redetail.ops.attention import GroupAttention
 from redetail.restore.tiles import Tiling
 
 BLOCK = 32
@@ -38,24 +38,26 @@ def tiles_and_orders() -> None:
         model = redetail.load(name)
         protocol = choose_protocol(model.scale, None, None, False, False)
         for setting in settings:
-            engine = choose_engine(torch.device("cpu"))
-            if isinstance(setting, str):
-                engine.category_attention = _reordered(engine.category_attention, setting)
-            model.network.use(engine)
+            groups = [module for module in model.network.modules() if isinstance(module, GroupAttention)]
+            hooks = [
+                group.register_forward_pre_hook(_reordering(setting)) for group in groups if isinstance(setting, str)
+            ]
             scorer = Scorer(protocol, model.network, whole if isinstance(setting, str) else setting)
             score = fmean(row.scores["psnr"] for index in range(len(items)) for row in scorer.rows(items, index))
             print(f"{name}, {setting}: {score:.3f} dB", flush=True)
+            for hook in hooks:
+                hook.remove()
 
 
-def _reordered(attention: Callable[..., Tensor], order: str) -> Callable[..., Tensor]:
+def _reordering(order: str) -> Callable[..., tuple[Tensor, ...]]:
     """Breaks ties between tokens of a category by a rank, and not by row order."""
 
-    def ranked(qkv: Tensor, categories: Tensor, entries: int, *rest: object) -> Tensor:
+    def ranked(_: GroupAttention, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        qkv, categories, scale = inputs
         _, height, width = categories.shape
         ranks = torch.arange(height)[:, None] // BLOCK * (width // BLOCK + 1) + torch.arange(width) // BLOCK
         if order == "shuffled":
             ranks = torch.randint(4096, ranks.shape, generator=torch.Generator().manual_seed(0))
-        count = int(ranks.max()) + 1
-        return attention(qkv, categories * count + ranks, entries * count, *rest)
+        return qkv, categories * (int(ranks.max()) + 1) + ranks, scale
 
     return ranked

@@ -1,144 +1,131 @@
-// Softmax attention of a block of queries on one set of keys: the core of all three branches.
+// Softmax attention of blocks of queries on one set of keys, and its gradients: the core of all three branches.
 //
-// Scores are held as keys x queries, so each lane is a query. The softmax then needs no sums across
-// lanes, and a head of any width needs no padding.
+// Rows are given as `row(i)`, a pointer. See softmax.h for `adjust`.
 #pragma once
 
-#include "product.h"
+#include "softmax.h"
 
 namespace redetail {
 
-constexpr Size kBlockVectors = 4;
-constexpr Size kBlock = kBlockVectors * kLanes;
-
-struct Precision {
-  bool bf16_scores, bf16_values;
-};
-
+template <class Score, class T>
 class Attention {
  public:
-  Tile keys, values;      // fill, then call `keys_changed`
-  Tile queries, outputs;  // one block
+  Attention(Size count, Size key_width, Size value_width, float scale)
+      : count_(count), softmax_(count, key_width, scale), values_(words_for<T>(count), value_width),
+        columns_(value_width, kBlock), rows_(kBlock, value_width) {}
 
-  Attention(Size count, Size key_width, Size value_width, Precision precision)
-      : keys(count, key_width), values(count, value_width), queries(kBlock, key_width), outputs(kBlock, value_width),
-        weights_(count, kBlock), turned_(std::max(key_width, value_width), kBlock),
-        score_(precision.bf16_scores), mix_(precision.bf16_values) {}
-
-  void keys_changed() {
-    score_.left(keys);
-    mix_.left_transposed(values);
+  template <class Key, class Value>
+  void set_keys(Key key, Value value) {
+    softmax_.set_keys(key);
+    pack_across<T>(values_, count_, value);
   }
 
-  // `adjust(key, vector, scores)` may read the scores of one key, or change them.
-  template <class Adjust>
-  void forward(Adjust adjust) {
-    weigh(adjust);
-    mix_.right(weights_).into(turned_);
-    const Matrix mixed = turned_.top(values.cols);
-    scale_by_inverse_sums(mixed);
-    transpose(outputs, mixed);
+  // For narrow values. Queries stay in lanes to the end, so no lane is wasted.
+  template <class Query, class Adjust, class Out>
+  void attend(Size count, Query query, Adjust adjust, Out out) {
+    softmax_.weigh(count, query, adjust);
+    multiply<T>(Left::transposed(values_), Right::of(softmax_.numerators), columns_);
+    columns_to_rows(out, count, columns_, softmax_.inverse_sums);
   }
 
-  // The attention map itself: keys x queries.
-  template <class Adjust>
-  Matrix map(Adjust adjust) {
-    weigh(adjust);
-    const Matrix weights = weights_;
-    scale_by_inverse_sums(weights);
-    return weights;
+  // For wide values, which are added to `shortcut`. They come out as rows, with nothing to transpose.
+  template <class Query, class Adjust>
+  void attend_and_add(Query query, Adjust adjust, Matrix<> shortcut, Matrix<> out) {
+    softmax_.weigh(out.rows, query, adjust);
+    multiply<T>(Left::transposed(softmax_.numerators.left(out.rows)), Right::of(values_), rows_);
+    for (Size i = 0; i < out.rows; i++) {
+      const float scale = softmax_.inverse_sums[i / kLanes][i % kLanes], *mixed = rows_[i], *before = shortcut[i];
+      fill_row(out[i], out.cols, [=](Size c, Size rest) { return load(before + c, rest) + load(mixed + c) * scale; });
+    }
   }
-
- protected:
-  void scale_by_inverse_sums(Matrix block) const {
-    for (Size r = 0; r < block.rows; r++)
-      UNROLL for (Size v = 0; v < kBlockVectors; v++)
-        store(block[r] + v * kLanes, load(block[r] + v * kLanes) * inverse_sums_[v]);
-  }
-
-  // Leaves the softmax's numerators in `weights_`.
-  template <class Adjust>
-  void weigh(Adjust adjust) {
-    transpose(turned_, queries);
-    score_.right(turned_.top(keys.cols)).into(weights_);
-    const Matrix weights = weights_;
-    Vec peaks[kBlockVectors], sums[kBlockVectors] = {};
-    for (Vec& peak : peaks) peak = splat(-3e38f);
-    for (Size k = 0; k < weights.rows; k++)
-      UNROLL for (Size v = 0; v < kBlockVectors; v++) {
-        const Vec scores = adjust(k, v, load(weights[k] + v * kLanes));
-        store(weights[k] + v * kLanes, scores);
-        peaks[v] = max(peaks[v], scores);
-      }
-    for (Size k = 0; k < weights.rows; k++)
-      UNROLL for (Size v = 0; v < kBlockVectors; v++) {
-        const Vec weight = exp2((load(weights[k] + v * kLanes) - peaks[v]) * kLog2E);
-        store(weights[k] + v * kLanes, weight);
-        sums[v] += weight;
-      }
-    for (Size v = 0; v < kBlockVectors; v++) inverse_sums_[v] = 1.f / sums[v];
-  }
-
-  Tile weights_, turned_;
-  Vec inverse_sums_[kBlockVectors];
 
  private:
-  Product score_, mix_;
+  const Size count_;
+  Softmax<Score, T> softmax_;
+  Tile<> values_, columns_, rows_;
 };
 
-// Recomputes the weights, so that training keeps no attention map either.
-class AttentionBackward : public Attention {
+inline constexpr auto kUnobserved = [](Size, Size, Vec) {};
+
+// Makes the attention map again, so that training does not keep it either.
+template <class Score, class T>
+class AttentionBackward {
  public:
-  Tile output_grads, query_grads;  // one block
-  Tile key_grads, value_grads;     // summed over the blocks since `keys_changed`
+  Tile<> key_grads, value_grads;  // summed over the blocks since `set_keys`
 
-  AttentionBackward(Size count, Size key_width, Size value_width, Precision precision)
-      : Attention(count, key_width, value_width, precision), output_grads(kBlock, value_width),
-        query_grads(kBlock, key_width), key_grads(count, key_width), value_grads(count, value_width),
-        score_grads_(count, kBlock), to_weights_(precision.bf16_values), to_queries_(precision.bf16_values),
-        to_keys_(precision.bf16_values) {}
+  AttentionBackward(Size count, Size key_width, Size value_width, float scale)
+      : key_grads(count, key_width), value_grads(count, value_width), scale_(scale), softmax_(count, key_width, scale),
+        values_(count, value_width), map_(count, kBlock), score_grads_(count, kBlock), keys_(words_for<T>(count), key_width),
+        queries_(kBlock, key_width), out_grads_(kBlock, value_width), map_grads_(count, kBlock),
+        columns_(std::max(key_width, value_width), kBlock) {}
 
-  void keys_changed() {
-    Attention::keys_changed();
-    to_weights_.left(values);
-    to_queries_.left_transposed(keys);
+  template <class Key, class Value>
+  void set_keys(Key key, Value value) {
+    softmax_.set_keys(key);
+    pack_across<T>(keys_, values_.rows, key);
+    for (Size k = 0; k < values_.rows; k++) copy_row(values_[k], value(k), values_.cols);
     started_ = false;
   }
 
-  // Only the block's first `count` queries are real. `observe(key, vector, grads)` sees the scores' gradients.
-  template <class Adjust, class Observe>
-  void backward(Size count, Adjust adjust, Observe observe) {
-    weigh(adjust);
-    transpose(turned_, output_grads);
-    to_weights_.right(turned_.top(values.cols)).into(score_grads_);
-    const Matrix weights = weights_, grads = score_grads_;
-    Vec means[kBlockVectors] = {};
-    for (Size k = 0; k < weights.rows; k++)
-      UNROLL for (Size v = 0; v < kBlockVectors; v++) {
-        const Vec weight = load(weights[k] + v * kLanes) * inverse_sums_[v];
-        store(weights[k] + v * kLanes, weight);
-        means[v] += weight * load(grads[k] + v * kLanes);
-      }
-    for (Size k = 0; k < weights.rows; k++)
-      UNROLL for (Size v = 0; v < kBlockVectors; v++) {
-        const Vec grad = load(weights[k] + v * kLanes) * (load(grads[k] + v * kLanes) - means[v]);
-        store(grads[k] + v * kLanes, grad);
-        observe(k, v, grad);
-      }
-    to_queries_.right(grads).into(turned_);
-    transpose(query_grads, turned_.top(keys.cols));
-    to_keys_.left(grads.left(count)).right(queries.top(count)).into(key_grads, started_);
-    to_keys_.left(weights.left(count)).right(output_grads.top(count)).into(value_grads, started_);
+  // `observe(key, vector, grads)` sees the gradients of the adjusted scores.
+  template <class Query, class Adjust, class OutGrad, class Observe, class QueryGrad>
+  void backward(Size count, Query query, Adjust adjust, OutGrad out_grad, Observe observe, QueryGrad query_grad) {
+    softmax_.weigh(count, query, adjust);
+    rows_to_columns<T>(columns_, count, values_.cols, out_grad);
+    multiply<T>(Left::of<T>(values_), Right::of(columns_), map_grads_);
+    through_softmax(observe);
+
+    multiply<T>(Left::transposed(keys_), Right::of(softmax_.numerators), columns_);
+    Vec ones[kBlockVectors];
+    for (Vec& one : ones) one = splat(1.f);
+    columns_to_rows(query_grad, count, columns_.top(keys_.cols), ones);
+
+    const Matrix<> queries = pack_across<T>(queries_, count, query), out_grads = pack_across<T>(out_grads_, count, out_grad);
+    multiply<T>(Left::of(score_grads_.left(count)), Right::of(queries), key_grads, started_ ? key_grads : Matrix<>{});
+    multiply<T>(Left::of(map_.left(count)), Right::of(out_grads), value_grads, started_ ? value_grads : Matrix<>{});
     started_ = true;
   }
 
  private:
-  Tile score_grads_;
-  Product to_weights_, to_queries_, to_keys_;
+  // Fills `map_` and `score_grads_`, and puts the latter, as words across keys, in place of the numerators.
+  template <class Observe>
+  FLATTEN void through_softmax(Observe observe) {
+    const Matrix<> words = softmax_.numerators, map_grads = map_grads_;
+    const Matrix<T> map = map_, score_grads = score_grads_;
+    const float scale = scale_;
+    Vec means[kBlockVectors] = {}, inverse_sums[kBlockVectors];
+    for (Size w = 0; w < words.rows; w++)
+      UNROLL for (Size i = 0; i < kPerWord<T>; i++)
+        UNROLL for (Size v = 0; v < kBlockVectors; v++)
+          means[v] += Words<T>::part(load(words[w] + v * kLanes), i) * load(map_grads[w * kPerWord<T> + i] + v * kLanes);
+    UNROLL for (Size v = 0; v < kBlockVectors; v++) means[v] *= inverse_sums[v] = softmax_.inverse_sums[v];
+    for (Size w = 0; w < words.rows; w++) {
+      Vec grads[kPerWord<T>][kBlockVectors];
+      UNROLL for (Size i = 0; i < kPerWord<T>; i++) {
+        const Size k = w * kPerWord<T> + i;
+        Vec weights[kBlockVectors];
+        UNROLL for (Size v = 0; v < kBlockVectors; v++) {
+          weights[v] = Words<T>::part(load(words[w] + v * kLanes), i) * inverse_sums[v];
+          const Vec grad = weights[v] * (load(map_grads[k] + v * kLanes) - means[v]);
+          if (k < map.rows) observe(k, v, grad);
+          grads[i][v] = grad * scale;
+        }
+        UNROLL for (Size v = 0; v < kBlockVectors; v += kPerWord<T>) {
+          store_words(map[k] + v * kLanes, Words<T>::along([&](Size j) { return weights[v + j]; }), kBlock);
+          store_words(score_grads[k] + v * kLanes, Words<T>::along([&](Size j) { return grads[i][v + j]; }), kBlock);
+        }
+      }
+      UNROLL for (Size v = 0; v < kBlockVectors; v++)
+        store(words[w] + v * kLanes, Words<T>::across([&](Size i) { return grads[i][v]; }));
+    }
+  }
+
+  const float scale_;
+  Softmax<Score, T> softmax_;
+  Tile<T> values_, map_, score_grads_;
+  Tile<> keys_, queries_, out_grads_;  // as words across rows
+  Tile<> map_grads_, columns_;
   bool started_ = false;
 };
-
-inline constexpr auto kUnchanged = [](Size, Size, Vec scores) { return scores; };
-inline constexpr auto kUnobserved = [](Size, Size, Vec) {};
 
 }  // namespace redetail

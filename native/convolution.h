@@ -1,79 +1,135 @@
 // Dense convolutions with zero padding. A linear map is the one whose kernel is 1 wide.
 #pragma once
 
-#include "epilogue.h"
-#include "parallel.h"
+#include "norm.h"
 #include "product.h"
 
 namespace redetail {
 
-// Copies each pixel's neighbourhood into a row, as [y][x][channel].
-inline void unfold(Matrix to, Matrix x, Grid grid, Size kernel, Size first) {
-  if (kernel == 1) return copy(to, x.slice(first, to.rows));
-  const Size reach = kernel / 2;
-  for (Size i = 0; i < to.rows; i++) {
-    const Size pixel = first + i, row = pixel / grid.width % grid.height, column = pixel % grid.width;
-    float* target = to[i];
-    for (Size dy = -reach; dy <= reach; dy++)
-      for (Size dx = -reach; dx <= reach; dx++, target += x.cols) {
-        const bool inside = row + dy >= 0 && row + dy < grid.height && column + dx >= 0 && column + dx < grid.width;
-        if (inside) copy_row(target, x[pixel + dy * grid.width + dx], x.cols);
-        else std::fill_n(target, x.cols, 0.f);
-      }
-  }
-}
+// A map as a convolution sees it: a row for each pixel's neighbourhood, as [y][x][channel].
+struct Neighbourhoods {
+  AnyMatrix map;
+  Grid grid;
+  Size kernel;
+  bool standardised;  // only with a kernel of 1
 
-// `weight` has a row for each output channel.
-inline void convolution(Matrix x, Grid grid, Size kernel, Matrix weight, Epilogue epilogue, bool bf16, int threads) {
-  // Few rows at a time let memory keep pace with small weights; large weights must serve more rows for each reading.
-  const Size chunk = weight.rows * weight.cols > 32768 ? 48 : 24, job_rows = 16 * chunk;
-  Tile turned(weight.cols, weight.rows), strip(kLanes, weight.cols);
-  for (Size r = 0; r < weight.rows; r += kLanes) {
-    copy(strip, weight.slice(r, std::min(kLanes, weight.rows - r)));
-    transpose({turned.data + r, turned.rows, kLanes, turned.stride}, strip);
+  template <class T>
+  void read(Matrix<T> to, Size first) const {
+    const auto read_from = [&](auto x) {
+      if (kernel > 1) unfold(to, x, first);
+      else if (standardised) standardise(to, x.slice(first, to.rows));
+      else copy(to, x.slice(first, to.rows));
+    };
+    std::visit(read_from, map);
   }
-  in_parallel(ceil_div(x.rows, job_rows), threads, [&](Jobs& jobs) {
-    const Epilogue finish = epilogue;
-    Tile patches(kernel > 1 ? chunk : 0, weight.cols), tile(chunk, weight.rows);
-    const Matrix sums = tile;
-    Product product(bf16);
-    product.right(turned);
-    for (Size job; jobs.take(job);)
-      for (Size first = job * job_rows; first < std::min(x.rows, (job + 1) * job_rows); first += chunk) {
-        const Size count = std::min(chunk, x.rows - first);
-        prefetch_rows(x, first + chunk + kernel / 2 * grid.width, chunk);
-        for (const Matrix& later : {finish.onto, finish.out, finish.slope}) prefetch_rows(later, first, count);
-        if (kernel > 1) unfold(patches.top(count), x, grid, kernel, first);
-        product.left(kernel > 1 ? patches.top(count) : x.slice(first, count)).into(sums);
-        for (Size i = 0; i < count; i++)
-          for (Size c = 0; c < sums.cols; c += kLanes) finish(first + i, c, load(sums[i] + c));
+
+  void expect(Lookahead& lookahead, Size first, Size count) const {
+    lookahead.expect(map, first + kernel / 2 * (grid.width + 1), count);
+  }
+
+ private:
+  template <class T, class From>
+  FLATTEN void unfold(Matrix<T> to, Matrix<From> x, Size first) const {
+    const Size reach = kernel / 2;
+    Size row = first / grid.width % grid.height, column = first % grid.width;
+    for (Size i = 0; i < to.rows; i++) {
+      const Size left = std::max(-reach, -column), right = std::min(reach, grid.width - 1 - column);
+      const Size top = std::max(-reach, -row), bottom = std::min(reach, grid.height - 1 - row);
+      if (right - left + bottom - top < 4 * reach) std::memset(to[i], 0, to.cols * sizeof(T));
+      for (Size dy = top; dy <= bottom; dy++)
+        for (Size dx = left; dx <= right; dx++)
+          copy_row(to[i] + ((dy + reach) * kernel + dx + reach) * x.cols, x[first + i + dy * grid.width + dx], x.cols);
+      if (++column == grid.width) column = 0, row = (row + 1) % grid.height;
+    }
+  }
+};
+
+// Hands `output.write(first, sums)` the sums of a few pixels at a time, while they are in cache.
+template <class T, class Output>
+void convolution(const Neighbourhoods& input, Weights<T> weights, const Output& output, int threads) {
+  // Weights that overflow the second cache must serve more rows for each reading.
+  const Size chunk = weights.inputs * weights.outputs * sizeof(T) > (1 << 19) ? 96 : 24;
+  in_parallel(input.grid.rows(), chunk, threads, [&](Jobs& jobs) {
+    Tile<T> rows(chunk, weights.inputs);
+    Tile<> sums(chunk, weights.outputs);
+    Lookahead& lookahead = Lookahead::of_this_thread();
+    for (Range job; jobs.take(job);)
+      for (Size first = job.first; first < job.last; first += chunk) {
+        const Size count = std::min(chunk, job.last - first);
+        lookahead.restart();
+        input.expect(lookahead, first + chunk, chunk);
+        output.expect(lookahead, first + chunk, chunk);
+        input.read(rows.top(count), first);
+        weights.apply(rows.top(count), sums);
+        output.write(first, sums.top(count));
       }
   });
 }
 
-// Each part of the sum fills a weight's worth of rows of `weight_grads`, and one row of `bias_grads`.
-inline void convolution_weight_grad(Matrix x, Grid grid, Size kernel, Matrix out_grad, Matrix weight_grads,
-                                    Matrix bias_grads, bool bf16, int threads) {
-  constexpr Size kRows = 64;
-  const Size outputs = out_grad.cols;
-  in_parallel(kParts, threads, [&](Jobs& jobs) {
-    Tile patches(kRows, weight_grads.cols), grads(kRows, outputs), sums(outputs, weight_grads.cols);
-    Product product(bf16);
-    for (Size part; jobs.take(part);) {
-      sums.clear();
-      for (auto [first, last] = part_of(x.rows, part); first < last; first += kRows) {
-        const Size count = std::min(kRows, last - first);
-        unfold(patches.top(count), x, grid, kernel, first);
-        copy(grads, out_grad.slice(first, count));
-        prefetch_rows(x, first + kRows, kRows), prefetch_rows(out_grad, first + kRows, kRows);
-        product.left_transposed(grads.top(count)).right(patches.top(count)).into(sums, true);
-        for (Size c = 0; c < outputs; c += kLanes) {
-          Vec sum = load(bias_grads[part] + c, outputs - c);
-          for (Size i = 0; i < count; i++) sum += load(grads[i] + c);
-          store(bias_grads[part] + c, sum, outputs - c);
-        }
+// out = shortcut + sums. The shortcut may be absent, or `out` itself.
+struct Added {
+  AnyMatrix out;
+  Matrix<> shortcut;
+
+  void expect(Lookahead& lookahead, Size first, Size count) const {
+    if (shortcut && shortcut.data != std::visit([](auto to) -> void* { return to.data; }, out))
+      lookahead.expect(shortcut, first, count);
+    lookahead.expect(out, first, count);
+  }
+
+  void write(Size first, Matrix<> sums) const {
+    const auto write_to = [=, shortcut = shortcut](auto to) {
+      if (!shortcut) return copy(to.slice(first, sums.rows), sums);
+      for (Size i = 0; i < sums.rows; i++) add_rows(to[first + i], shortcut[first + i], sums[i], sums.cols);
+    };
+    std::visit(write_to, out);
+  }
+};
+
+// A pixel shuffle of sums that are ordered as [y][x][channel]. A row of `out` is `factor` pixels side by side.
+struct Shuffled {
+  Matrix<> out;
+  Size width, factor;
+
+  void expect(Lookahead& lookahead, Size first, Size count) const {
+    for (Size y = 0; y < factor; y++) lookahead.expect(out, place(first, y), count);
+  }
+
+  void write(Size first, Matrix<> sums) const {
+    for (Size i = 0; i < sums.rows; i++)
+      for (Size y = 0; y < factor; y++) copy_row(out[place(first + i, y)], sums[i] + y * out.cols, out.cols);
+  }
+
+  Size place(Size pixel, Size y) const { return (pixel / width * factor + y) * width + pixel % width; }
+};
+
+// Adds to `weight_grad`, which has a row for each output channel, and to `bias_grad`.
+template <class T>
+void convolution_weight_grad(const Neighbourhoods& input, const AnyMatrix& out_grad, Matrix<> weight_grad,
+                             Matrix<> bias_grad, int threads) {
+  constexpr Size kChunk = 48 * kPerWord<T>;
+  const Size outputs = weight_grad.rows, inputs = weight_grad.cols;
+  sum_in_parallel(input.grid.rows(), 384, threads, [&](Jobs& jobs) {
+    Tile<T> rows(kChunk, inputs);
+    Tile<> input_words(words_for<T>(kChunk), inputs), grad_words(words_for<T>(kChunk), outputs);
+    Tile<> weight_sums(outputs, inputs), bias_sums(1, outputs);
+    Lookahead& lookahead = Lookahead::of_this_thread();
+    for (Range job; jobs.take(job);) {
+      bias_sums.clear();
+      for (Size first = job.first; first < job.last; first += kChunk) {
+        const Size count = std::min(kChunk, job.last - first);
+        lookahead.restart();
+        input.expect(lookahead, first + kChunk, kChunk);
+        lookahead.expect(out_grad, first + kChunk, kChunk);
+        input.read(rows.top(count), first);
+        const Matrix<> x = pack_across<T>(input_words, count, rows_of(rows));
+        const auto pack = [&](auto from) { return pack_across<T>(grad_words, count, rows_of(from.slice(first, count))); };
+        const Matrix<> grads = std::visit(pack, out_grad);
+        multiply<T>(Left::transposed(grads), Right::of(x), weight_sums, first > job.first ? weight_sums : Matrix<>{});
+        for (Size r = 0; r < grads.rows; r++)
+          for (Size c = 0; c < outputs; c += kLanes) store(bias_sums[0] + c, Words<T>::add(load(bias_sums[0] + c), load(grads[r] + c)));
       }
-      copy(weight_grads.slice(part * outputs, outputs), sums);
+      jobs.in_order(job, [&] { add_to(weight_grad, weight_sums), add_to(bias_grad, bias_sums); });
     }
   });
 }

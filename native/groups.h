@@ -2,7 +2,6 @@
 #pragma once
 
 #include <numeric>
-#include <stdexcept>
 
 #include "attention.h"
 
@@ -12,14 +11,11 @@ class Groups {
  public:
   Groups(Grid grid, const int32_t* categories, Size entries, Size size)
       : pixels_(grid.pixels()), size_(std::min(size, pixels_)), in_image_(ceil_div(pixels_, size_)),
-        order_(grid.batch * pixels_) {
+        order_(grid.rows()) {
     for (Size first = 0; first < Size(order_.size()); first += pixels_) {
       std::vector<Size> next(entries + 1);
       next[0] = first;
-      for (Size i = first; i < first + pixels_; i++) {
-        if (categories[i] < 0 || categories[i] >= entries) throw std::invalid_argument("a category is out of range");
-        next[categories[i] + 1]++;
-      }
+      for (Size i = first; i < first + pixels_; i++) next[categories[i] + 1]++;
       std::partial_sum(next.begin(), next.end(), next.begin());
       for (Size i = first; i < first + pixels_; i++) order_[next[categories[i]]++] = i;
     }
@@ -45,7 +41,7 @@ class Groups {
     const Size* tokens() const { return tokens_.data(); }
     Size own() const { return own_; }
     auto bias(Size, Size) const { return kUnchanged; }
-    auto bias_grad(float*, Size, Size) const { return kUnobserved; }
+    auto bias_grad(Matrix<>, Size, Size) const { return kUnobserved; }
 
    private:
     const Groups& all_;

@@ -1,45 +1,52 @@
-// Views of the caller's buffers, and the padded scratch tiles that kernels work in.
+// Views of the caller's arrays, the padded scratch tiles that kernels work in, and the ways to move rows between them.
 #pragma once
 
+#include <variant>
 #include <vector>
 
-#include "simd.h"
+#include "precision.h"
 
 namespace redetail {
 
+template <class T = float>
 struct Matrix {
-  float* data = nullptr;
+  T* data = nullptr;
   Size rows = 0, cols = 0, stride = 0;
 
   explicit operator bool() const { return data; }
-  float* operator[](Size row) const { return data + row * stride; }
+  T* operator[](Size row) const { return data + row * stride; }
   Matrix slice(Size first, Size count) const { return {(*this)[first], count, cols, stride}; }
   Matrix top(Size count) const { return slice(0, count); }
   Matrix left(Size count) const { return {data, rows, count, stride}; }
 };
+
+#if defined(__AVX512BF16__)
+using AnyMatrix = std::variant<Matrix<float>, Matrix<Bf16>>;
+#else
+using AnyMatrix = std::variant<Matrix<float>>;
+#endif
 
 // The shape of a batch of maps, whose pixels are a matrix's rows.
 struct Grid {
   Size batch, height, width;
 
   Size pixels() const { return height * width; }
+  Size rows() const { return batch * pixels(); }
 };
 
 // A zeroed matrix whose rows and columns both run on to a whole number of vectors.
-class Tile : public Matrix {
+template <class T = float>
+class Tile : public Matrix<T> {
  public:
-  Tile() = default;
-  Tile(Size rows, Size cols) { reshape(rows, cols); }
+  Tile(Size rows, Size cols) {
+    Size vectors = ceil_div(words_for<T>(cols), kLanes);
+    if (vectors * kLanes % 128 == 0) vectors++;  // such rows would share a few cache sets
+    storage_.resize(round_up(rows, 2 * kLanes) * vectors);
+    Matrix<T>::operator=({reinterpret_cast<T*>(storage_.data()), rows, cols, vectors * kLanes * kPerWord<T>});
+  }
   Tile(const Tile&) = delete;
 
-  void reshape(Size new_rows, Size new_cols) {
-    rows = new_rows, cols = new_cols, stride = round_up(cols, kLanes);
-    if (stride % 128 == 0) stride += kLanes;  // such rows would share a few cache sets
-    storage_.resize(std::max<Size>(storage_.size(), round_up(rows, kLanes) * stride / kLanes));
-    data = reinterpret_cast<float*>(storage_.data());
-  }
-
-  void clear() { std::fill(storage_.begin(), storage_.end(), Aligned{}); }
+  void clear() { std::fill_n(storage_.begin(), this->rows * this->stride / (kLanes * kPerWord<T>), Aligned{}); }
 
  private:
   struct alignas(sizeof(Vec)) Aligned {
@@ -48,13 +55,36 @@ class Tile : public Matrix {
   std::vector<Aligned> storage_;
 };
 
-INLINE void copy_row(float* to, const float* from, Size count, float scale = 1.f) {
-  for (Size c = 0; c < count; c += kLanes) store(to + c, load(from + c, count - c) * scale, count - c);
+// Writes `numbers(column, rest)` along a row. Only the first `rest` lanes of each count.
+template <class T, class Numbers>
+INLINE void fill_row(T* to, Size count, Numbers numbers) {
+  constexpr Size kStep = kLanes * kPerWord<T>;
+  Size c = 0;
+  for (; c + kStep <= count; c += kStep)
+    store_words(to + c, Words<T>::along([&](Size i) { return numbers(c + i * kLanes, kLanes); }), kStep);
+  for (; c < count; c += kLanes) store(to + c, numbers(c, count - c), count - c);
 }
 
-INLINE void add_row(float* to, const float* a, const float* b, Size count) {
-  for (Size c = 0; c < count; c += kLanes)
-    store(to + c, load(a + c, count - c) + load(b + c, count - c), count - c);
+template <class T, class From>
+INLINE void copy_row(T* to, const From* from, Size count) {
+  constexpr Size kStep = kLanes * kPerWord<T>;
+  Size c = 0;
+  for (; c + kStep <= count; c += kStep) store_words(to + c, load_as<T>(from + c, kStep), kStep);
+  if (c < count) store_words(to + c, load_as<T>(from + c, count - c), count - c);
+}
+
+template <class T, class A, class B>
+INLINE void add_rows(T* to, const A* a, const B* b, Size count) {
+  fill_row(to, count, [=](Size c, Size rest) { return load(a + c, rest) + load(b + c, rest); });
+}
+
+template <class T, class From>
+void copy(Matrix<T> to, Matrix<From> from) {
+  for (Size r = 0; r < from.rows; r++) copy_row(to[r], from[r], from.cols);
+}
+
+inline void add_to(Matrix<> total, Matrix<> part) {
+  for (Size r = 0; r < total.rows; r++) add_rows(total[r], total[r], part[r], total.cols);
 }
 
 INLINE float dot(const float* a, const float* b, Size count) {
@@ -63,23 +93,57 @@ INLINE float dot(const float* a, const float* b, Size count) {
   return total(sum)[0];
 }
 
-INLINE void prefetch_rows(Matrix from, Size first, Size count) {
-  for (Size r = first; r < std::min(from.rows, first + count); r++)
-    for (Size c = 0; c < from.cols; c += 16) __builtin_prefetch(from[r] + c, 0, 2);
+// The next three take rows as `row(i)`, a pointer, so that they can gather and scatter as well.
+template <class T>
+auto rows_of(Matrix<T> matrix) {
+  return [=](Size i) { return matrix[i]; };
 }
 
-inline void copy(Matrix to, Matrix from) {
-  for (Size r = 0; r < from.rows; r++) copy_row(to[r], from[r], from.cols);
+// Fills the tile `to` with words of T made across `count` rows, and gives the part that it filled.
+template <class T, class Row>
+FLATTEN Matrix<> pack_across(Matrix<> to, Size count, Row row) {
+  for (Size r = 0; r < count; r += kPerWord<T>) {
+    const Size last = std::min(r + kPerWord<T>, count) - 1;
+    const decltype(row(0)) from[] = {row(r), row(last)};
+    const auto words = [&](Size c, Size rest) {
+      return Words<T>::across([&](Size i) { return r + i > last ? Vec{} : load(from[i] + c, rest); });
+    };
+    float* target = to[r / kPerWord<T>];
+    Size c = 0;
+    for (; c + kLanes <= to.cols; c += kLanes) store(target + c, words(c, kLanes));
+    if (c < to.cols) store(target + c, words(c, to.cols - c));
+  }
+  return to.top(words_for<T>(count));
 }
 
-// Both must be tiles, since whole squares of vectors are moved.
-inline void transpose(Matrix to, Matrix from) {
-  for (Size r = 0; r < from.rows; r += kLanes)
-    for (Size c = 0; c < from.cols; c += kLanes) {
+// Makes each of `count` rows, as words of T, a column of the tile `to`. Its other columns become zero.
+template <class T, class Row>
+FLATTEN void rows_to_columns(Matrix<> to, Size count, Size width, Row row) {
+  for (Size first = 0; first < to.cols; first += kLanes)
+    for (Size word = 0; word < words_for<T>(width); word += kLanes) {
+      const Size c = word * kPerWord<T>;
       Vec square[kLanes];
-      UNROLL for (Size i = 0; i < kLanes; i++) square[i] = load(from[r + i] + c);
+      UNROLL for (Size i = 0; i < kLanes; i++) square[i] = first + i < count ? load_as<T>(row(first + i) + c, width - c) : Vec{};
       transpose(square, Lanes{});
-      UNROLL for (Size i = 0; i < kLanes; i++) store(to[c + i] + r, square[i]);
+      UNROLL for (Size i = 0; i < kLanes; i++) store(to[word + i] + first, square[i]);
+    }
+}
+
+// Makes the first `count` columns of the tile `from`, each times its lane of `scales`, into rows.
+template <class Row>
+FLATTEN void columns_to_rows(Row row, Size count, Matrix<> from, const Vec* scales) {
+  using T = std::remove_pointer_t<decltype(row(0))>;
+  for (Size first = 0; first < count; first += kLanes)
+    for (Size c = 0; c < from.rows; c += kLanes * kPerWord<T>) {
+      const Vec scale = scales[first / kLanes];
+      Vec square[kLanes];
+      UNROLL for (Size i = 0; i < kLanes; i++) {
+        const Size r = c + i * kPerWord<T>;
+        square[i] = r < from.rows ? Words<T>::across([&](Size j) { return load(from[r + j] + first) * scale; }) : Vec{};
+      }
+      transpose(square, Lanes{});
+      UNROLL for (Size i = 0; i < kLanes; i++)
+        if (first + i < count) store_words(row(first + i) + c, square[i], from.rows - c);
     }
 }
 

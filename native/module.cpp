@@ -1,13 +1,10 @@
-// The Python face of the kernels. It is compiled once for each instruction set; redetail.ops.native is its only caller.
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
-#include "buffers.h"
-#include "convolution.h"
-#include "depthwise.h"
+// The Python face of the kernels. It is compiled once for each instruction set; redetail.backends.native is its only
+// caller. Each function checks its arrays, and computes in the type of its packed weights or of its main operand.
+#include "arrays.h"
 #include "dictionary.h"
+#include "feed_forward.h"
+#include "fingerprint.h"
 #include "groups.h"
-#include "norm.h"
 #include "self_attention.h"
 #include "summary.h"
 #include "windows.h"
@@ -15,158 +12,190 @@
 namespace redetail {
 namespace {
 
-std::vector<std::string> cpu_features() {
-  std::vector<std::string> found;
+using In = const Array&;
+
+nb::list cpu_features() {
+  nb::list found;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found.push_back("avx2");
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) found.append("avx2");
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl"))
-    found.push_back("avx512");
-  if (__builtin_cpu_supports("avx512bf16")) found.push_back("bf16");
-  if (__builtin_cpu_is("amd")) found.push_back("amd");
+    found.append("avx512");
+  if (__builtin_cpu_supports("avx512bf16")) found.append("bf16");
+  if (__builtin_cpu_is("amd")) found.append("amd");
 #endif
   return found;
 }
 
-Size taps_of(Size kernel) {
-  require(kernel > 0 && kernel % 2 == 1 && kernel < 256, "the kernel must be odd and under 256");
-  return kernel * kernel;
+uint64_t run_fingerprint(In numbers) {
+  const Matrix<> row = matrix(numbers, "numbers", 1);
+  return fingerprint(row.data, row.cols);
 }
 
-Epilogue epilogue_for(Size rows, Size cols, Floats out, Floats bias, Floats onto, bool activate, Floats slope) {
-  return {matrix(out, "out", rows, cols), optional_matrix(bias, "bias", 1, cols), optional_matrix(onto, "onto", rows, cols),
-          activate, optional_matrix(slope, "slope", rows, cols)};
-}
-
-Heads heads_for(Matrix qkv, Size count, float scale, bool bf16_scores, bool bf16_values) {
-  require(count > 0 && qkv.cols % (3 * count) == 0, "qkv must split evenly into three times the heads");
-  return {count, qkv.cols / (3 * count), scale, {bf16_scores, bf16_values}};
-}
-
-Windows windows_for(Grid grid, Size side, Size shift, Floats bias, Size heads) {
-  require(side > 0 && grid.height % side == 0 && grid.width % side == 0, "the map must be a whole number of windows");
-  require(shift >= 0 && shift < side, "the shift must be less than a window");
-  return {grid, side, shift, matrix(bias, "bias", heads, Windows::table_length(side))};
-}
-
-Groups groups_for(Grid grid, Categories categories, Size entries, Size size) {
-  require(entries > 0 && size > 0, "entries and the group size must be positive");
-  return {grid, categories_for(categories, grid), entries, size};
-}
-
-void run_norm(Floats x_, Floats gain, Floats offset, Floats out, int threads) {
-  const Matrix x = matrix(x_, "x");
+void run_norm(In x_, In gain, In offset, In out, int threads) {
+  const Matrix<> x = matrix(x_, "x");
   layer_norm(x, matrix(gain, "gain", 1, x.cols).data, matrix(offset, "offset", 1, x.cols).data,
              matrix(out, "out", x.rows, x.cols), threads);
 }
 
-void run_norm_backward(Floats x_, Floats gain, Floats out_grad, Floats x_grad, Floats grads, int threads) {
-  const Matrix x = matrix(x_, "x");
-  layer_norm_backward(x, matrix(gain, "gain", 1, x.cols).data, matrix(out_grad, "out_grad", x.rows, x.cols),
-                      matrix(x_grad, "x_grad", x.rows, x.cols), matrix(grads, "grads", 2 * kParts, x.cols), threads);
+void run_norm_backward(In x_, In gain, In out_grad, In shortcut, In x_grad, In grads, int threads) {
+  const Matrix<> x = matrix(x_, "x");
+  layer_norm_backward(x, optional_matrix(gain, "gain", 1, x.cols).data, matrix(out_grad, "out_grad", x.rows, x.cols),
+                      optional_matrix(shortcut, "shortcut", x.rows, x.cols), matrix(x_grad, "x_grad", x.rows, x.cols),
+                      gain.is_valid() ? matrix(grads, "grads", 2, x.cols) : Matrix<>{}, threads);
 }
 
-void run_convolution(Floats x_, Floats weight, Size kernel, Floats out, Floats bias, Floats onto, bool activate,
-                     Floats slope, bool bf16, int threads) {
-  const Matrix x = matrix(x_, "x");
-  const Size outputs = matrix(out, "out").cols;
-  convolution(x, grid_of(x_, "x"), kernel, matrix(weight, "weight", outputs, taps_of(kernel) * x.cols),
-              epilogue_for(x.rows, outputs, out, bias, onto, activate, slope), bf16, threads);
+Size taps_of(Size kernel) {
+  require(kernel > 0 && kernel % 2 == 1 && kernel < 256, "the kernel", "must be odd and under 256");
+  return kernel * kernel;
 }
 
-void run_convolution_weight_grad(Floats x_, Size kernel, Floats out_grad, Floats weight_grads, Floats bias_grads,
-                                 bool bf16, int threads) {
-  const Matrix x = matrix(x_, "x");
-  const Size outputs = matrix(out_grad, "out_grad").cols;
-  convolution_weight_grad(x, grid_of(x_, "x"), kernel, matrix(out_grad, "out_grad", x.rows, outputs),
-                          matrix(weight_grads, "weight_grads", kParts * outputs, taps_of(kernel) * x.cols),
-                          matrix(bias_grads, "bias_grads", kParts, outputs), bf16, threads);
+Neighbourhoods neighbourhoods_for(In x, Size kernel, bool standardised) {
+  require(taps_of(kernel) == 1 || !standardised, "the kernel", "must be 1 after a norm");
+  return {any_matrix(x, "x"), grid_of(x, "x"), kernel, standardised};
 }
 
-void run_depthwise(Floats x_, Floats weight, Size kernel, Floats out, Floats bias, Floats onto, bool activate,
-                   Floats slope, int threads) {
-  const Matrix x = matrix(x_, "x");
-  with_side(kernel, [&](auto side) {
-    depthwise(x, grid_of(x_, "x"), side, matrix(weight, "weight", taps_of(kernel), x.cols),
-              epilogue_for(x.rows, x.cols, out, bias, onto, activate, slope), threads);
+void run_convolution(In x, Size kernel, bool standardised, In weights, In bias, In shortcut, In out, int threads) {
+  const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
+  const Size rows = input.grid.rows(), inputs = taps_of(kernel) * channels_of(x, "x"), outputs = channels_of(out, "out");
+  const Added output{any_matrix(out, "out", rows), optional_matrix(shortcut, "shortcut", rows, outputs)};
+  with_type_of(weights, [&](auto number) {
+    convolution(input, weights_for<decltype(number)>(weights, bias, outputs, inputs), output, threads);
   });
 }
 
-void run_depthwise_weight_grad(Floats x_, Size kernel, Floats out_grad, Floats grads, int threads) {
-  const Matrix x = matrix(x_, "x");
-  depthwise_weight_grad(x, grid_of(x_, "x"), kernel, matrix(out_grad, "out_grad", x.rows, x.cols),
-                        matrix(grads, "grads", kParts * (taps_of(kernel) + 1), x.cols), threads);
+void run_shuffled_convolution(In x, Size kernel, In weights, In bias, Size factor, In out, int threads) {
+  const Neighbourhoods input = neighbourhoods_for(x, kernel, false);
+  require(factor > 0 && factor < 256, "the factor", "must be positive and under 256");
+  const Shuffled output{matrix(out, "out", input.grid.rows() * factor), input.grid.width, factor};
+  const Size inputs = taps_of(kernel) * channels_of(x, "x"), outputs = output.out.cols * factor;
+  with_type_of(weights, [&](auto number) {
+    convolution(input, weights_for<decltype(number)>(weights, bias, outputs, inputs), output, threads);
+  });
 }
 
-Dictionary dictionary_for(Floats keys, Floats values, Size key_width, Size value_width) {
-  const Size entries = matrix(keys, "keys").rows;
-  return {matrix(keys, "keys", entries, key_width), matrix(values, "values", entries, value_width)};
+// `weights` only says which type to compute in.
+void run_weight_grad(In x, Size kernel, bool standardised, In weights, In out_grad, In weight_grad, In bias_grad, int threads) {
+  const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
+  const Size inputs = taps_of(kernel) * channels_of(x, "x"), outputs = channels_of(out_grad, "out_grad");
+  with_type_of(weights, [&](auto number) {
+    convolution_weight_grad<decltype(number)>(input, any_matrix(out_grad, "out_grad", input.grid.rows()),
+                                              matrix(weight_grad, "weight_grad", outputs, inputs),
+                                              matrix(bias_grad, "bias_grad", 1, outputs), threads);
+  });
 }
 
-void run_dictionary(Floats queries_, Floats keys, Floats values, Floats onto, Floats out, Categories categories,
-                    bool bf16, int threads) {
-  const Matrix queries = matrix(queries_, "queries");
-  const Size width = matrix(out, "out").cols;
-  dictionary_attention(queries, dictionary_for(keys, values, queries.cols, width), matrix(onto, "onto", queries.rows, width),
-                       matrix(out, "out", queries.rows, width), categories_for(categories, grid_of(queries_, "queries")),
-                       bf16, threads);
+void run_expand(In x, In weights, In bias, In embeddings_, In categories, In u_, In slopes, int threads) {
+  const Neighbourhoods input = neighbourhoods_for(x, 1, true);
+  const Matrix<> embeddings = optional_matrix(embeddings_, "embeddings");
+  with_type_of(weights, [&](auto number) {
+    using T = decltype(number);
+    const Matrix<T> u = matrix<T>(u_, "u", input.grid.rows());
+    require(u.cols > embeddings.cols, "u", "must be wider than the embeddings");
+    const Expanded<T> output{u, optional_matrix<T>(slopes, "slopes", u.rows, u.cols), embeddings,
+                             embeddings ? categories_below(embeddings.rows, categories, u.rows) : nullptr};
+    convolution(input, weights_for<T>(weights, bias, u.cols - embeddings.cols, channels_of(x, "x")), output, threads);
+  });
 }
 
-void run_dictionary_backward(Floats queries_, Floats keys, Floats values, Floats out_grad, Floats query_grad,
-                             Floats key_grads, Floats value_grads, bool bf16, int threads) {
-  const Matrix queries = matrix(queries_, "queries");
-  const Size width = matrix(out_grad, "out_grad").cols, rows = kParts * matrix(keys, "keys").rows;
-  dictionary_attention_backward(
-      queries, dictionary_for(keys, values, queries.cols, width), matrix(out_grad, "out_grad", queries.rows, width),
-      matrix(query_grad, "query_grad", queries.rows, queries.cols),
-      {matrix(key_grads, "key_grads", rows, queries.cols), matrix(value_grads, "value_grads", rows, width)}, bf16, threads);
+Depthwise depthwise_for(In taps, Size kernel, Size channels) {
+  return {matrix(taps, "taps", ceil_div(channels, kLanes), (taps_of(kernel) + 1) * kLanes), kernel};
 }
 
-void run_moments(Floats queries_, Floats keys, Floats pivots, Floats moments, int threads) {
-  const Matrix queries = matrix(queries_, "queries");
-  const Size entries = matrix(keys, "keys").rows;
-  attention_moments(queries, matrix(keys, "keys", entries, queries.cols), matrix(pivots, "pivots", 1, entries).data,
-                    matrix(moments, "moments", kParts * entries, 4), threads);
+void run_contract(In u_, In taps, Size kernel, In weights, In bias, In x_, In out, In mixed, In slopes, int threads) {
+  require(mixed.is_valid() == slopes.is_valid(), "mixed and slopes", "must be kept together");
+  with_type_of(weights, [&](auto number) {
+    using T = decltype(number);
+    const Matrix<T> u = matrix<T>(u_, "u");
+    const Matrix<> x = matrix(x_, "x", u.rows);
+    contract(u, grid_of(u_, "u"), depthwise_for(taps, kernel, u.cols), weights_for<T>(weights, bias, x.cols, u.cols), x,
+             matrix(out, "out", x.rows, x.cols), optional_matrix<T>(mixed, "mixed", u.rows, u.cols),
+             optional_matrix<T>(slopes, "slopes", u.rows, u.cols), threads);
+  });
 }
 
-void run_summary(Floats queries_, Floats keys, Floats lines, Floats x, Floats sums, int threads) {
-  const Matrix queries = matrix(queries_, "queries");
-  const Size entries = matrix(keys, "keys").rows, width = matrix(x, "x").cols;
-  attention_summary(queries, matrix(keys, "keys", entries, queries.cols), matrix(lines, "lines", entries, 2),
-                    matrix(x, "x", queries.rows, width), matrix(sums, "sums", kParts * entries, width + 1), threads);
+void run_depthwise_backward(In u_, In flipped, Size kernel, In first_slopes, In second_slopes, In mixed_grad,
+                            In expanded_grad, In grads, int threads) {
+  with_type_of(u_, [&](auto number) {
+    using T = decltype(number);
+    const Matrix<T> u = matrix<T>(u_, "u");
+    const auto like_u = [&](In array, const char* name) { return matrix<T>(array, name, u.rows, u.cols); };
+    depthwise_backward(u, grid_of(u_, "u"), depthwise_for(flipped, kernel, u.cols), like_u(first_slopes, "first_slopes"),
+                       like_u(second_slopes, "second_slopes"), like_u(mixed_grad, "mixed_grad"),
+                       like_u(expanded_grad, "expanded_grad"), depthwise_for(grads, kernel, u.cols).weights, threads);
+  });
 }
 
-void run_windows(Floats qkv_, Floats bias, Size heads, float scale, Size side, Size shift, Floats out, bool bf16,
-                 int threads) {
-  const Matrix qkv = matrix(qkv_, "qkv");
-  self_attention(qkv, matrix(out, "out", qkv.rows, qkv.cols / 3), windows_for(grid_of(qkv_, "qkv"), side, shift, bias, heads),
-                 heads_for(qkv, heads, scale, bf16, bf16), threads);
+Dictionary dictionary_for(In keys_, In values, Size width) {
+  const Matrix<> keys = matrix(keys_, "keys");
+  return {keys, matrix(values, "values", keys.rows, width)};
 }
 
-void run_windows_backward(Floats qkv_, Floats bias, Size heads, float scale, Size side, Size shift, Floats out_grad,
-                          Floats qkv_grad, Floats bias_grads, bool bf16, int threads) {
-  const Matrix qkv = matrix(qkv_, "qkv");
-  self_attention_backward(qkv, matrix(out_grad, "out_grad", qkv.rows, qkv.cols / 3),
-                          matrix(qkv_grad, "qkv_grad", qkv.rows, qkv.cols),
-                          matrix(bias_grads, "bias_grads", kParts, bias.size()),
-                          windows_for(grid_of(qkv_, "qkv"), side, shift, bias, heads),
-                          heads_for(qkv, heads, scale, bf16, bf16), threads);
+// `like` only says which type to mix the values in.
+void run_dictionary(In x_, In weights, In bias, In keys, In values, In like, In out, In categories, In queries, int threads) {
+  const Matrix<> x = matrix(x_, "x");
+  const Dictionary dictionary = dictionary_for(keys, values, x.cols);
+  const Size reduced = dictionary.keys.cols;
+  with_type_of(like, [&](auto number) {
+    dictionary_attention<decltype(number)>(x, weights_for<float>(weights, bias, reduced, x.cols), dictionary,
+                                           matrix(out, "out", x.rows, x.cols), matrix<int32_t>(categories, "categories", 1, x.rows).data,
+                                           optional_matrix(queries, "queries", x.rows, reduced), threads);
+  });
 }
 
-void run_groups(Floats qkv_, Categories categories, Size heads, float scale, Size entries, Size size, Floats out,
-                bool bf16_scores, bool bf16, int threads) {
-  const Matrix qkv = matrix(qkv_, "qkv");
-  self_attention(qkv, matrix(out, "out", qkv.rows, qkv.cols / 3), groups_for(grid_of(qkv_, "qkv"), categories, entries, size),
-                 heads_for(qkv, heads, scale, bf16_scores, bf16), threads);
+void run_dictionary_backward(In queries, In keys, In values, In out_grad_, In query_grad, In key_grad, In value_grad, int threads) {
+  const Matrix<> out_grad = matrix(out_grad_, "out_grad");
+  const Dictionary dictionary = dictionary_for(keys, values, out_grad.cols);
+  const Size entries = dictionary.keys.rows, reduced = dictionary.keys.cols;
+  const Dictionary grads{matrix(key_grad, "key_grad", entries, reduced), matrix(value_grad, "value_grad", entries, out_grad.cols)};
+  with_type_of(query_grad, [&](auto number) {
+    dictionary_attention_backward(matrix(queries, "queries", out_grad.rows, reduced), dictionary, out_grad,
+                                  matrix<decltype(number)>(query_grad, "query_grad", out_grad.rows, reduced), grads, threads);
+  });
 }
 
-void run_groups_backward(Floats qkv_, Categories categories, Size heads, float scale, Size entries, Size size,
-                         Floats out_grad, Floats qkv_grad, bool bf16_scores, bool bf16, int threads) {
-  const Matrix qkv = matrix(qkv_, "qkv");
-  self_attention_backward(qkv, matrix(out_grad, "out_grad", qkv.rows, qkv.cols / 3),
-                          matrix(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), {},
-                          groups_for(grid_of(qkv_, "qkv"), categories, entries, size),
-                          heads_for(qkv, heads, scale, bf16_scores, bf16), threads);
+void run_moments(In queries, In keys_, In pivots, In moments, int threads) {
+  const Matrix<> keys = matrix(keys_, "keys");
+  attention_moments(matrix(queries, "queries", kAny, keys.cols), keys, matrix(pivots, "pivots", 1, keys.rows).data,
+                    matrix(moments, "moments", keys.rows, 4), threads);
+}
+
+void run_summary(In queries, In keys_, In lines, In x_, In like, In sums, In totals, int threads) {
+  const Matrix<> keys = matrix(keys_, "keys"), x = matrix(x_, "x");
+  with_type_of(like, [&](auto number) {
+    attention_summary<decltype(number)>(matrix(queries, "queries", x.rows, keys.cols), keys, matrix(lines, "lines", keys.rows, 2), x,
+                                        matrix(sums, "sums", keys.rows, x.cols), matrix(totals, "totals", 1, keys.rows).data, threads);
+  });
+}
+
+// Runs the forward pass, or with `qkv_grad` the backward pass, where `out` is the output's gradient.
+template <class T, class Sets>
+void attend_in(const Sets& sets, In qkv_, Size count, float scale, In out_, In qkv_grad, bool add, Matrix<> bias_grad, int threads) {
+  const Matrix<T> qkv = matrix<T>(qkv_, "qkv");
+  require(count > 0 && qkv.cols % (3 * count) == 0, "qkv", "must split evenly into three times the heads");
+  const Heads heads{count, qkv.cols / (3 * count), scale};
+  const Matrix<T> out = matrix<T>(out_, "out", qkv.rows, qkv.cols / 3);
+  if (!qkv_grad.is_valid()) return self_attention(qkv, out, sets, heads, threads);
+  self_attention_backward(qkv, out, matrix<T>(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), add, bias_grad, sets, heads, threads);
+}
+
+void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, In qkv_grad, bool add, In bias_grad, int threads) {
+  const Grid grid = grid_of(qkv, "qkv");
+  require(side > 0 && grid.height % side == 0 && grid.width % side == 0, "the map", "must be a whole number of windows");
+  require(shift >= 0 && shift < side, "the shift", "must be less than a window");
+  const Matrix<> bias = matrix(bias_, "bias", kAny, Windows::table_length(side));
+  with_type_of(qkv, [&](auto number) {
+    using T = decltype(number);
+    attend_in<T>(Windows(grid, side, shift, bias, Activations<T>::kUnit), qkv, bias.rows, scale, out, qkv_grad, add,
+                 qkv_grad.is_valid() ? matrix(bias_grad, "bias_grad", bias.rows, bias.cols) : Matrix<>{}, threads);
+  });
+}
+
+void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, In qkv_grad, int threads) {
+  const Grid grid = grid_of(qkv, "qkv");
+  require(entries > 0 && size > 0, "entries and the group size", "must be positive");
+  const Groups groups(grid, categories_below(entries, categories, grid.rows()), entries, size);
+  with_type_of(qkv, [&](auto number) { attend_in<decltype(number)>(groups, qkv, heads, scale, out, qkv_grad, false, {}, threads); });
 }
 
 // Arrays are never converted, since a kernel would then write to a copy. An absent one is None.
@@ -176,8 +205,8 @@ auto argument() {
   else return nb::arg().noconvert().none();
 }
 
-template <class... Args>
-void define(nb::module_& module, const char* name, void (*kernel)(Args...)) {
+template <class Result, class... Args>
+void define(nb::module_& module, const char* name, Result (*kernel)(Args...)) {
   module.def(name, kernel, argument<Args>()..., nb::call_guard<nb::gil_scoped_release>());
 }
 
@@ -188,20 +217,21 @@ void define(nb::module_& module, const char* name, void (*kernel)(Args...)) {
 
 NAMED_MODULE(MODULE_NAME, module) {
   using namespace redetail;
-  module.attr("PARTS") = kParts;
+  module.attr("LANES") = kLanes;
   module.def("cpu_features", cpu_features);
+  define(module, "fingerprint", run_fingerprint);
   define(module, "norm", run_norm);
   define(module, "norm_backward", run_norm_backward);
   define(module, "convolution", run_convolution);
-  define(module, "convolution_weight_grad", run_convolution_weight_grad);
-  define(module, "depthwise", run_depthwise);
-  define(module, "depthwise_weight_grad", run_depthwise_weight_grad);
+  define(module, "shuffled_convolution", run_shuffled_convolution);
+  define(module, "weight_grad", run_weight_grad);
+  define(module, "expand", run_expand);
+  define(module, "contract", run_contract);
+  define(module, "depthwise_backward", run_depthwise_backward);
   define(module, "dictionary", run_dictionary);
   define(module, "dictionary_backward", run_dictionary_backward);
   define(module, "moments", run_moments);
   define(module, "summary", run_summary);
   define(module, "windows", run_windows);
-  define(module, "windows_backward", run_windows_backward);
   define(module, "groups", run_groups);
-  define(module, "groups_backward", run_groups_backward);
 }

@@ -1,4 +1,4 @@
-// Spreads jobs over threads. What a job computes never depends on which thread takes it.
+// Spreads work over threads. No result depends on how many there are.
 #pragma once
 
 #include <atomic>
@@ -11,53 +11,77 @@
 
 namespace redetail {
 
-// Sums over pixels are made in this many fixed parts, which the caller adds up.
-constexpr Size kParts = 8;
-
 struct Range {
   Size first, last;
 };
 
-inline Range part_of(Size count, Size part, Size parts = kParts) {
-  return {count * part / parts, count * (part + 1) / parts};
-}
-
+// Hands out the numbers below `count`, `length` at a time.
 class Jobs {
  public:
-  explicit Jobs(Size count) : count_(count) {}
+  Jobs(Size count, Size length) : count_(count), length_(length) {}
 
-  bool take(Size& job) { return (job = next_++) < count_; }
+  bool take(Range& job) {
+    job.first = next_.fetch_add(length_);
+    job.last = std::min(job.first + length_, count_);
+    return job.first < count_;
+  }
+
+  // Calls `add` once all earlier jobs have called theirs, so that a sum is always made in the same order.
+  template <class Add>
+  void in_order(Range job, Add add) {
+    while (added_ != job.first) std::this_thread::yield();
+    add();
+    added_ = job.last;
+  }
 
  private:
-  const Size count_;
-  std::atomic<Size> next_{0};
+  const Size count_, length_;
+  std::atomic<Size> next_{0}, added_{0};
 };
 
-// Runs `worker(jobs)` on each thread; a worker sets up its scratch once, then takes jobs until none is left.
+// Runs `worker(jobs)` on each thread. A worker makes all its scratch first, then takes jobs until none is left.
 template <class Worker>
-void in_parallel(Size count, int threads, Worker worker) {
-  Jobs jobs(count);
+void run_jobs(Size count, Size length, int threads, Worker worker) {
+  Jobs jobs(count, length);
   std::exception_ptr failure;
-  std::once_flag failed;
-  const auto run = [&] {
+  std::mutex failing;
+  const auto run = [&]() __attribute__((noinline)) {
     try {
       worker(jobs);
     } catch (...) {
-      std::call_once(failed, [&] { failure = std::current_exception(); });
+      const std::lock_guard<std::mutex> lock(failing);
+      failure = std::current_exception();
     }
   };
-  if (threads <= 1 || count <= 1) return worker(jobs);
+  if (threads <= 1 || count <= length) {
+    run();
+  } else {
 #if defined(_OPENMP)
-  // OpenMP's threads are the ones torch keeps spinning, so a pool of our own would compete with them.
+    // OpenMP's threads are the ones torch keeps spinning, so a pool of our own would compete with them.
 #pragma omp parallel num_threads(threads)
-  run();
+    run();
 #else
-  std::vector<std::thread> helpers;
-  for (Size t = 1; t < std::min<Size>(threads, count); t++) helpers.emplace_back(run);
-  run();
-  for (auto& helper : helpers) helper.join();
+    std::vector<std::thread> helpers;
+    for (Size t = 1; t < std::min<Size>(threads, ceil_div(count, length)); t++) helpers.emplace_back(run);
+    run();
+    for (auto& helper : helpers) helper.join();
 #endif
+  }
   if (failure) std::rethrow_exception(failure);
+}
+
+// For work whose items do not affect each other. A job is a multiple of `step` items.
+template <class Worker>
+void in_parallel(Size count, Size step, int threads, Worker worker) {
+  constexpr Size kJobsEach = 32;
+  run_jobs(count, round_up(ceil_div(count, kJobsEach * std::max(threads, 1)), step), threads, worker);
+}
+
+// For work that ends in a sum. Its jobs depend on the amount of work alone, and each adds its part `in_order`.
+template <class Worker>
+void sum_in_parallel(Size count, Size step, int threads, Worker worker) {
+  constexpr Size kMostJobs = 256;
+  run_jobs(count, round_up(ceil_div(count, kMostJobs), step), threads, worker);
 }
 
 }  // namespace redetail

@@ -1,146 +1,102 @@
-// The matrix product under every kernel. Sums are always fp32; operands are fp32, or rounded to bf16.
-//
-// Two bf16 numbers that follow each other along the depth fill one 32-bit word, so after packing
-// the same loop serves both precisions, at half the depth.
+// The matrix product under every kernel. Operands are words of T (see precision.h), and sums are floats.
 #pragma once
 
-#include "matrix.h"
+#include "lookahead.h"
 
 namespace redetail {
 
-#if defined(__AVX512BF16__)
-constexpr bool kHasBf16 = true;
+// The operand whose words are broadcast, one for each row of the result. It must lie in a tile.
+struct Left {
+  const float* words;
+  Size rows, depth, row_step, depth_step;
 
-INLINE Vec pack_neighbours(Vec first, Vec second) { return (Vec)_mm512_cvtne2ps_pbh(second, first); }
+  template <class T>
+  static Left of(Matrix<T> a) {
+    return {reinterpret_cast<const float*>(a.data), a.rows, words_for<T>(a.cols), a.stride / kPerWord<T>, 1};
+  }
 
-INLINE Vec pack_across(Vec even, Vec odd) {
-  const Ints order = Ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (16 << 16);
-  return (Vec)_mm512_permutexvar_epi16((__m512i)order, (__m512i)pack_neighbours(even, odd));
+  // `a` holds words that were made across rows.
+  static Left transposed(Matrix<> a) { return {a.data, a.cols, a.rows, 1, a.stride}; }
+
+  Left from_row(Size first) const { return {words + first * row_step, rows - first, depth, row_step, depth_step}; }
+};
+
+// The operand whose words are loaded as vectors, one lane for each column of the result.
+struct Right {
+  const float* words;
+  Size vectors, depth_step, vector_step;
+
+  static Right of(Matrix<> b) { return {b.data, ceil_div(b.cols, kLanes), b.stride, kLanes}; }
+
+  Right from_vector(Size first) const { return {words + first * vector_step, vectors - first, depth_step, vector_step}; }
+};
+
+// A block of sums fills three quarters of the registers.
+constexpr int kWidest = kLanes == 16 ? 4 : 2;
+constexpr int tallest(int width) { return width < kWidest ? 8 : 6; }
+
+template <class T, int Height, int Width>
+INLINE void accumulate(Vec (&sums)[Height][Width], Left a, Right b, Lookahead::Fetcher& fetch) {
+  for (Size k = 0; k < a.depth; k++, a.words += a.depth_step, b.words += b.depth_step) {
+    fetch();
+    Vec right[Width];
+    UNROLL for (int j = 0; j < Width; j++) right[j] = load(b.words + j * b.vector_step);
+    for_each<Height, Width>([&](int i, int j) {
+      uint32_t word;
+      std::memcpy(&word, a.words + i * a.row_step, sizeof word);
+      sums[i][j] = Words<T>::multiply_add(sums[i][j], (Vec)(word + Bits{}), right[j]);
+    });
+  }
 }
-#else
-constexpr bool kHasBf16 = false;
-#endif
 
-template <bool Bf16>
-INLINE Vec multiply_add(Vec sum, Vec a, Vec b) {
-#if defined(__AVX512BF16__)
-  if constexpr (Bf16) return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
-#endif
-  return sum + a * b;
-}
-
-// Set each operand when it changes, then call `into`. The right operand and the result must be tiles.
-class Product {
- public:
-  explicit Product(bool bf16) : bf16_(bf16 && kHasBf16) {}
-
-  Product& left(Matrix a) {
-    if (bf16_) a = pack_rows(a, packed_left_);
-    left_ = {a.data, a.rows, a.cols, a.stride, 1};
-    return *this;
-  }
-
-  // `a` must be a tile.
-  Product& left_transposed(Matrix a) {
-    if (bf16_) a = pack_columns(a, packed_left_);
-    left_ = {a.data, a.cols, a.rows, 1, a.stride};
-    return *this;
-  }
-
-  Product& right(Matrix b) {
-    right_ = bf16_ ? pack_columns(b, packed_right_) : b;
-    return *this;
-  }
-
-  void into(Matrix result, bool add = false) const {
-    const Size vectors = ceil_div(right_.cols, kLanes), width = ceil_div(vectors, ceil_div(vectors, kWidest));
-    for (Size v = 0; v < vectors; v += width) {
-      const Panel panel{left_, right_.data + v * kLanes, right_.stride, result.data + v * kLanes, result.stride, add};
-      if (bf16_) multiply_panel<kHasBf16, kWidest>(panel, std::min(width, vectors - v));
-      else multiply_panel<false, kWidest>(panel, std::min(width, vectors - v));
-    }
-  }
-
- private:
-  struct Left {
-    const float* data;
-    Size rows, depth, row_step, depth_step;
-  };
-
-  struct Panel {
-    Left a;
-    const float* b;
-    Size b_stride;
-    float* c;
-    Size c_stride;
-    bool add;
-  };
-
-  // A block of sums fills three quarters of the registers.
-  static constexpr int kWidest = kLanes == 16 ? 4 : 2;
-  static constexpr int tallest(int width) { return kLanes == 16 && width < 4 ? 8 : 6; }
-
-  template <bool Bf16, int Width>
-  static void multiply_panel(const Panel& panel, Size width) {
-    if constexpr (Width > 1)
-      if (width < Width) return multiply_panel<Bf16, Width - 1>(panel, width);
-    multiply_rows<Bf16, Width, tallest(Width)>(panel, 0);
-  }
-
-  template <bool Bf16, int Width, int Height>
-  static void multiply_rows(const Panel& panel, Size row) {
-    const Panel p = panel;  // a copy, which the stores below cannot alias
-    for (; row + Height <= p.a.rows; row += Height) {
+template <class T, int Width, int Height = tallest(Width)>
+FLATTEN void multiply_panel(const Left& left, const Right& right, Matrix<> result, Matrix<> start, Size row = 0) {
+  {
+    const Left a = left;
+    const Right b = right;
+    Lookahead::Fetcher fetch(Lookahead::of_this_thread());
+    for (; row + Height <= round_up(a.rows, 2); row += Height) {
       Vec sums[Height][Width];
-      float* c = p.c + row * p.c_stride;
-      UNROLL for (int i = 0; i < Height; i++)
-        UNROLL for (int j = 0; j < Width; j++) sums[i][j] = p.add ? load(c + i * p.c_stride + j * kLanes) : Vec{};
-      const float *a = p.a.data + row * p.a.row_step, *b = p.b;
-      for (Size k = 0; k < p.a.depth; k++, a += p.a.depth_step, b += p.b_stride) {
-        Vec right[Width];
-        UNROLL for (int j = 0; j < Width; j++) right[j] = load(b + j * kLanes);
-        UNROLL for (int i = 0; i < Height; i++) {
-          uint32_t word;
-          std::memcpy(&word, a + i * p.a.row_step, sizeof word);
-          const Vec left = (Vec)(word + Bits{});
-          UNROLL for (int j = 0; j < Width; j++) sums[i][j] = multiply_add<Bf16>(sums[i][j], left, right[j]);
-        }
-      }
-      UNROLL for (int i = 0; i < Height; i++)
-        UNROLL for (int j = 0; j < Width; j++) store(c + i * p.c_stride + j * kLanes, sums[i][j]);
+      if (start) for_each<Height, Width>([&](int i, int j) { sums[i][j] = load(start[row + i] + j * kLanes); });
+      else for_each<Height, Width>([&](int i, int j) { sums[i][j] = Vec{}; });
+      accumulate<T>(sums, a.from_row(row), b, fetch);
+      for_each<Height, Width>([&](int i, int j) { store(result[row + i] + j * kLanes, sums[i][j]); });
     }
-    if constexpr (Height > 1)
-      if (row < p.a.rows) multiply_rows<Bf16, Width, Height - 1>(panel, row);
   }
+  if constexpr (Height > 2)
+    if (row < left.rows) multiply_panel<T, Width, (Height > 4 ? 4 : 2)>(left, right, result, start, row);
+}
 
-  static Matrix pack_rows([[maybe_unused]] Matrix from, Tile& tile) {
-#if defined(__AVX512BF16__)
-    tile.reshape(from.rows, ceil_div(from.cols, 2));
-    const Matrix to = tile;
-    for (Size r = 0; r < from.rows; r++)
-      for (Size c = 0; c < from.cols; c += 2 * kLanes) {
-        const Size rest = from.cols - c;
-        store(to[r] + c / 2, pack_neighbours(load(from[r] + c, rest), load(from[r] + c + kLanes, rest - kLanes)));
-      }
-#endif
-    return tile;
+template <class T, int Width = kWidest>
+INLINE void multiply_panel_of(Size width, const Left& a, const Right& b, Matrix<> result, Matrix<> start) {
+  if constexpr (Width > 1)
+    if (width < Width) return multiply_panel_of<T, Width - 1>(width, a, b, result, start);
+  multiply_panel<T, Width>(a, b, result, start);
+}
+
+// result = start + a · b, where `result` is a tile. `start` may be absent, `result` itself, or one row with stride 0.
+template <class T>
+FLATTEN void multiply(Left a, Right b, Matrix<> result, Matrix<> start = {}) {
+  for (Size panels = ceil_div(b.vectors, kWidest); panels > 0; panels--) {
+    const Size width = ceil_div(b.vectors, panels);
+    multiply_panel_of<T>(width, a, b, result, start);
+    b = b.from_vector(width);
+    result.data += width * kLanes;
+    if (start) start.data += width * kLanes;
   }
+}
 
-  static Matrix pack_columns([[maybe_unused]] Matrix from, Tile& tile) {
-#if defined(__AVX512BF16__)
-    tile.reshape(ceil_div(from.rows, 2), from.cols);
-    const Matrix to = tile;
-    for (Size r = 0; r < from.rows; r += 2)
-      for (Size c = 0; c < from.cols; c += kLanes)
-        store(to[r / 2] + c, pack_across(load(from[r] + c), r + 1 < from.rows ? load(from[r + 1] + c) : Vec{}));
-#endif
-    return tile;
+// A linear map as Python packed it: [vectors of outputs][words of inputs][lanes], and a bias padded to match.
+template <class T>
+struct Weights {
+  const float* words;
+  float* bias;
+  Size outputs, inputs;
+
+  void apply(Matrix<T> rows, Matrix<> result) const {
+    const Right columns{words, ceil_div(outputs, kLanes), kLanes, words_for<T>(inputs) * kLanes};
+    multiply<T>(Left::of(rows), columns, result, {bias, rows.rows, outputs, 0});
   }
-
-  const bool bf16_;
-  Left left_{};
-  Matrix right_;
-  Tile packed_left_, packed_right_;
 };
 
 }  // namespace redetail

@@ -3,6 +3,8 @@
 // A `Sets` type (Windows or Groups) says which tokens form each set, and how its scores are biased.
 #pragma once
 
+#include <initializer_list>
+
 #include "attention.h"
 #include "parallel.h"
 
@@ -11,7 +13,6 @@ namespace redetail {
 struct Heads {
   Size count, width;
   float scale;
-  Precision precision;
 
   // Columns of one head in a row of qkv.
   Size query(Size head) const { return head * width; }
@@ -19,83 +20,81 @@ struct Heads {
   Size value(Size head) const { return (2 * count + head) * width; }
 };
 
-// A set's rows are scattered, so asking for all of them at once overlaps the waits.
-inline void prefetch(Matrix from, const Size* tokens, Size count) {
-  for (Size i = 0; i < count; i++) prefetch_rows(from, tokens[i], 1);
+template <class T>
+auto gathered(Matrix<T> from, const Size* tokens, Size column) {
+  return [first = from.data + column, stride = from.stride, tokens](Size i) { return first + tokens[i] * stride; };
 }
 
-inline void gather(Matrix tile, Matrix from, Size column, const Size* tokens, Size count, float scale = 1.f) {
-  for (Size i = 0; i < count; i++)
-    for (Size c = 0; c < tile.cols; c += kLanes)
-      store(tile[i] + c, load(from[tokens[i]] + column + c, tile.cols - c) * scale);
+// While one head of a set runs, its share of the next set's rows is fetched.
+template <class Sets, class T>
+void expect_share(const Sets& sets, const typename Sets::Set& next, Size head, Heads heads, std::initializer_list<Matrix<T>> maps) {
+  Lookahead& lookahead = Lookahead::of_this_thread();
+  lookahead.restart();
+  for (Size i = sets.size() * head / heads.count, last = sets.size() * (head + 1) / heads.count; i < last; i++)
+    for (const Matrix<T>& map : maps) lookahead.expect(map[next.tokens()[i]], map.cols);
 }
 
-inline void scatter(Matrix to, Size column, Matrix tile, const Size* tokens, Size count, float scale = 1.f) {
-  for (Size i = 0; i < count; i++) copy_row(to[tokens[i]] + column, tile[i], tile.cols, scale);
-}
-
-template <class Sets>
-void self_attention(Matrix qkv, Matrix out, const Sets& sets, Heads heads, int threads) {
-  in_parallel(sets.count(), threads, [&](Jobs& jobs) {
-    Attention attention(sets.size(), heads.width, heads.width, heads.precision);
-    typename Sets::Set set(sets);
-    for (Size job; jobs.take(job);) {
-      set.select(job);
-      prefetch(qkv, set.tokens(), sets.size());
-      for (Size head = 0; head < heads.count; head++) {
-        gather(attention.keys, qkv, heads.key(head), set.tokens(), sets.size());
-        gather(attention.values, qkv, heads.value(head), set.tokens(), sets.size());
-        attention.keys_changed();
-        for (Size first = 0; first < set.own(); first += kBlock) {
-          const Size count = std::min(kBlock, set.own() - first), *tokens = set.tokens() + first;
-          gather(attention.queries, qkv, heads.query(head), tokens, count, heads.scale);
-          attention.forward(set.bias(head, first));
-          scatter(out, heads.query(head), attention.outputs, tokens, count);
+// `out` may be the queries' own columns of `qkv`.
+template <class T, class Sets>
+void self_attention(Matrix<T> qkv, Matrix<T> out, const Sets& sets, Heads heads, int threads) {
+  in_parallel(sets.count(), 1, threads, [&](Jobs& jobs) {
+    Attention<T, T> attention(sets.size(), heads.width, heads.width, heads.scale);
+    typename Sets::Set set(sets), next(sets);
+    for (Range job; jobs.take(job);)
+      for (Size index = job.first; index < job.last; index++) {
+        set.select(index), next.select(std::min(index + 1, job.last - 1));
+        for (Size head = 0; head < heads.count; head++) {
+          if (index + 1 < job.last) expect_share(sets, next, head, heads, {qkv, out.left(out.data == qkv.data ? 0 : out.cols)});
+          attention.set_keys(gathered(qkv, set.tokens(), heads.key(head)), gathered(qkv, set.tokens(), heads.value(head)));
+          for (Size first = 0; first < set.own(); first += kBlock) {
+            const auto own = [&](Matrix<T> map) { return gathered(map, set.tokens() + first, heads.query(head)); };
+            attention.attend(std::min(kBlock, set.own() - first), own(qkv), set.bias(head, first), own(out));
+          }
         }
       }
-    }
   });
 }
 
-// `bias_grads` has a row for each part of the sum, or is empty.
-template <class Sets>
-void self_attention_backward(Matrix qkv, Matrix out_grad, Matrix qkv_grad, Matrix bias_grads, const Sets& sets,
-                             Heads heads, int threads) {
+// Writes `qkv_grad`, or with `add` adds to it. `bias_grad` is added to, if the sets have a bias.
+template <class T, class Sets>
+void self_attention_backward(Matrix<T> qkv, Matrix<T> out_grad, Matrix<T> qkv_grad, bool add, Matrix<> bias_grad,
+                             const Sets& sets, Heads heads, int threads) {
   const Size size = sets.size();
   // A short group borrows tokens from its neighbour and adds to their gradients, so short groups go second.
   for (const bool short_sets : {false, true}) {
     if (short_sets && !sets.some_short()) break;
-    in_parallel(kParts, threads, [&](Jobs& jobs) {
-      AttentionBackward attention(size, heads.width, heads.width, heads.precision);
-      typename Sets::Set set(sets);
-      const auto hand_back = [&](Size column, Matrix grads) {
-        scatter(qkv_grad, column, grads, set.tokens(), set.own());
-        for (Size i = set.own(); i < size; i++) {
-          float* borrowed = qkv_grad[set.tokens()[i]] + column;
-          add_row(borrowed, borrowed, grads[i], grads.cols);
-        }
+    sum_in_parallel(sets.count(), ceil_div(256, size), threads, [&](Jobs& jobs) {
+      AttentionBackward<T, T> attention(size, heads.width, heads.width, heads.scale);
+      Tile<T> query_grads(size, heads.width);
+      Tile<> bias_sums(bias_grad.rows, bias_grad.cols + kBlock);
+      typename Sets::Set set(sets), next(sets);
+      const auto hand_back = [&](Size column, auto grads) {
+        const auto row = gathered(qkv_grad, set.tokens(), column);
+        for (Size i = 0, fresh = add ? 0 : set.own(); i < grads.rows; i++)
+          if (i < fresh) copy_row(row(i), grads[i], grads.cols);
+          else add_rows(row(i), row(i), grads[i], grads.cols);
       };
-      for (Size part; jobs.take(part);)
-        for (auto [job, last] = part_of(sets.count(), part); job < last; job++) {
-          set.select(job);
+      for (Range job; jobs.take(job);) {
+        bias_sums.clear();
+        for (Size index = job.first; index < job.last; index++) {
+          set.select(index), next.select(std::min(index + 1, sets.count() - 1));
           if ((set.own() < size) != short_sets) continue;
-          prefetch(qkv, set.tokens(), size);
-          prefetch(out_grad, set.tokens(), size);
           for (Size head = 0; head < heads.count; head++) {
-            gather(attention.keys, qkv, heads.key(head), set.tokens(), size);
-            gather(attention.values, qkv, heads.value(head), set.tokens(), size);
-            attention.keys_changed();
+            expect_share(sets, next, head, heads, {qkv, out_grad, qkv_grad});
+            attention.set_keys(gathered(qkv, set.tokens(), heads.key(head)), gathered(qkv, set.tokens(), heads.value(head)));
             for (Size first = 0; first < set.own(); first += kBlock) {
-              const Size count = std::min(kBlock, set.own() - first), *tokens = set.tokens() + first;
-              gather(attention.queries, qkv, heads.query(head), tokens, count, heads.scale);
-              gather(attention.output_grads, out_grad, heads.query(head), tokens, count);
-              attention.backward(count, set.bias(head, first), set.bias_grad(bias_grads[part], head, first));
-              scatter(qkv_grad, heads.query(head), attention.query_grads, tokens, count, heads.scale);
+              const Size count = std::min(kBlock, set.own() - first);
+              const auto own = [&](Matrix<T> map) { return gathered(map, set.tokens() + first, heads.query(head)); };
+              attention.backward(count, own(qkv), set.bias(head, first), own(out_grad), set.bias_grad(bias_sums, head, first),
+                                 rows_of(query_grads.slice(first, count)));
             }
-            hand_back(heads.key(head), attention.key_grads);
-            hand_back(heads.value(head), attention.value_grads);
+            hand_back(heads.query(head), query_grads.top(set.own()));
+            hand_back(heads.key(head), attention.key_grads.top(size));
+            hand_back(heads.value(head), attention.value_grads.top(size));
           }
         }
+        if (bias_grad) jobs.in_order(job, [&] { add_to(bias_grad, bias_sums); });
+      }
     });
   }
 }

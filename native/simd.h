@@ -12,7 +12,8 @@
 #endif
 
 #define INLINE inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define FLATTEN __attribute__((flatten, noinline))
+#define UNROLL _Pragma("GCC unroll 32")
 
 namespace redetail {
 
@@ -34,16 +35,22 @@ using Lanes = std::make_index_sequence<kLanes>;
 constexpr Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
 constexpr Size round_up(Size a, Size b) { return ceil_div(a, b) * b; }
 
-INLINE Vec splat(float x) { return x - Vec{}; }
-INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
-
-INLINE Vec load(const float* from) {
-  Vec v;
-  std::memcpy(&v, from, sizeof v);
-  return v;
+// Two nested loops as one. GCC unrolls an outer loop too late to keep the arrays that it indexes in registers.
+template <int Rows, int Cols, class Body>
+INLINE void for_each(Body body) {
+  UNROLL for (int n = 0; n < Rows * Cols; n++) body(n / Cols, n % Cols);
 }
 
-INLINE void store(float* to, Vec v) { std::memcpy(to, &v, sizeof v); }
+INLINE Vec splat(float x) { return x - Vec{}; }
+// Both give `b` if either is not a number.
+INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
+INLINE Vec min(Vec a, Vec b) { return a < b ? a : b; }
+
+// Unlike memcpy, a store of this type tells the compiler that no pointer or size has changed.
+typedef float Unaligned __attribute__((vector_size(kLanes * 4), aligned(1)));
+
+INLINE Vec load(const float* from) { return *reinterpret_cast<const Unaligned*>(from); }
+INLINE void store(float* to, Vec v) { *reinterpret_cast<Unaligned*>(to) = v; }
 
 // These two touch only the first `count` floats; the other lanes load as zero.
 INLINE Vec load(const float* from, Size count) {
@@ -99,31 +106,6 @@ INLINE void transpose(Vec* rows, std::index_sequence<I...> lanes) {
     rows[r + Step] = __builtin_shufflevector(a, b, (I & Step ? kLanes + I : I + Step)...);
   }
   if constexpr (Step > 1) transpose<Step / 2>(rows, lanes);
-}
-
-constexpr float kLog2E = 1.44269504f;
-
-// 2^x to a relative 2e-7. The floor keeps later products clear of slow subnormal numbers.
-INLINE Vec exp2(Vec x) {
-  constexpr float kRounder = 12582912.f;  // 1.5 * 2^23: adding it leaves the integer in the low bits
-  x = max(splat(-64.f), x);
-  const Vec rounded = x + kRounder, f = x - (rounded - kRounder);
-  const Vec p = 1.f + f * (0.693146978f + f * (0.240222421f + f * (0.0555073375f + f * (0.00967151431f + f * 0.0013264729f))));
-  return (Vec)((Bits)p + ((Bits)rounded << 23));
-}
-
-struct Gelu {
-  Vec value, slope;
-};
-
-// The exact GELU, with erf from Abramowitz and Stegun 7.1.26 (good to 1.5e-7).
-INLINE Gelu gelu(Vec x) {
-  const Vec t = 1.f / (1.f + 0.23164189f * max(x, -x));
-  const Vec bell = exp2(x * x * (-0.5f * kLog2E));
-  const Vec series = 0.127414796f + t * (-0.142248368f + t * (0.710706871f + t * (-0.726576014f + t * 0.530702715f)));
-  const Vec tail = bell * t * series;
-  const Vec below = x < 0.f ? tail : 1.f - tail;
-  return {x * below, below + x * bell * 0.39894228f};
 }
 
 }  // namespace redetail

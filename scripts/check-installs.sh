@@ -10,9 +10,9 @@ python -m build --quiet --outdir dist "$checkout" # the wheel is built from the 
 main_job="
 import socket, sys
 socket.socket.connect = socket.getaddrinfo = None
-import redetail, redetail.cli
+import redetail, redetail.backends, redetail.cli
 assert redetail.__file__.startswith(sys.argv[1]), redetail.__file__
-assert redetail.load().network.engine.name == sys.argv[2]
+assert redetail.backends.backend_of(redetail.load().network).name == sys.argv[2]
 sys.exit(redetail.cli.run(['upscale', '$checkout/samples/coffee.png', '-o', sys.argv[1] + '/out.png']))"
 
 try() { # a name, what to install, and the engine that it must end up with
@@ -23,6 +23,7 @@ try() { # a name, what to install, and the engine that it must end up with
 }
 
 CXX=/no/compiler try wheel dist/*.whl native
-CXX=/no/compiler try sdist-without-compiler dist/*.tar.gz torch
+# Windows without Visual Studio: CMake picks a generator whose make program is missing, and stops.
+CMAKE_GENERATOR="NMake Makefiles" try sdist-without-build-tools dist/*.tar.gz torch
 CXX=/no/compiler try git-without-compiler "git+file://$checkout" torch
 try git "git+file://$checkout" native

@@ -6,4 +6,4 @@ build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 pip install -q --no-deps --target "$build" --config-settings=cmake.define.REDETAIL_SANITIZE=ON .
 export PYTHONPATH=$build ASAN_OPTIONS=detect_leaks=0
-LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" pytest tests/ops -k "not torch" --capture=sys
+LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" pytest tests/backends/test_blocks.py tests/backends/test_native.py -k "not torch" --capture=sys

@@ -9,11 +9,13 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+from redetail.backends import prepare
+from redetail.backends.native.backend import NativeBackend
+from redetail.backends.native.library import instruction_sets
+from redetail.backends.pytorch import TorchBackend
 from redetail.networks import build
-from redetail.networks.atd.presets import TINY
-from redetail.ops.engine import Engine
-from redetail.ops.native.engine import NativeEngine
-from redetail.ops.native.library import instruction_sets
+from redetail.networks.atd.presets import ATD_U, TINY
+from redetail.networks.darts.config import DARTSConfig
 from redetail.weights.card import Card
 from redetail.weights.format import write_weights
 
@@ -21,6 +23,9 @@ ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "samples" / "coffee.png"
 COMMAND = [sys.executable, "-m", "redetail"]
 SMALL = replace(TINY, scale=2, width=16, depths=(2,), heads=1, entries=8, ratio=1.5)
+SMALL_UNET = replace(ATD_U, width=8, depths=(2, 1, 1, 2), window=(4, 4, 2, 2), entries=(6,) * 4)
+SMALL_DARTS = DARTSConfig(width=16, heads=4, residual_blocks=2, window=4)
+SMALL_ALIGNED = replace(SMALL_DARTS, base=replace(SMALL, scale=4), closable=True, like_with_like=True)
 ENGINES = ["torch", *instruction_sets()]
 CASES = [
     "cvpr-community-x4", "cvpr-edge-x1", "cvpr-light-x4", "journal-classical-x3", "journal-edge-x2",
@@ -30,8 +35,10 @@ CASES = [
 needs_native = pytest.mark.skipif(not instruction_sets(), reason="the native engine was not compiled")
 
 
-def engine_named(name, dtype=torch.float32):
-    return Engine(dtype) if name == "torch" else NativeEngine(name, dtype)
+def prepared(network, engine, dtype=torch.float32, **options):
+    """`engine` is "plain", "torch" or an instruction set."""
+    backend = TorchBackend(dtype) if engine == "torch" else NativeBackend(dtype, instruction_set=engine)
+    return network if engine == "plain" else prepare(network, backend, **options)
 
 
 def conformance_case(shared, name):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from redetail.ops.choice import choose_device
+from redetail.backends import choose_backend, choose_device, prepare
 from redetail.train.images import Source
 from redetail.train.loop import train
 from redetail.train.observer import Observer
@@ -25,8 +25,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(choose_device().type == "cpu",
 def test_conformance(case):
     folder, device = Path(os.environ["REDETAIL_TEST_DATA"], "conformance", case), choose_device()
     expected, network = load_file(folder / "expected.safetensors"), read_checkpoint(folder / "checkpoint.pth").network
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        output = network.to(device)(expected["input"].float().to(device)).cpu()
+    with torch.no_grad():
+        output = prepare(network.to(device), choose_backend(device, "fp32"))(expected["input"].float().to(device)).cpu()
     assert (output - expected["output"]).abs().max() < 1e-4
 
 

@@ -42,7 +42,7 @@ def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):
 
 
 def test_a_file_that_fails_the_check_is_not_written(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("redetail.ops.onnx_engine.WRAP_PENALTY", 0.0)
+    monkeypatch.setattr("redetail.backends.onnx.WRAP_PENALTY", 0.0)
     path = saved_model(tmp_path / "model.safetensors", replace(SMALL, tdca=False, acmsa=False, cffn=False), stir=0.2)
     cli("export", "-m", path, "-o", tmp_path / "model.onnx").refused(1, "not written")
     assert list(tmp_path.iterdir()) == [path]

@@ -3,15 +3,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-import redetail
+from redetail.errors import UsageError
 from redetail.export.authors import authors_tensors
 from redetail.networks import build
 from redetail.networks.atd import presets
+from redetail.networks.presets import PRESETS, build_network
 from redetail.weights.foreign_names import foreign_names
-from tests.helpers import CASES, ENGINES, SMALL, conformance_case, engine_named, stirred
+from redetail.weights.reading import read_checkpoint
+from tests.helpers import CASES, ENGINES, SMALL, SMALL_UNET, conformance_case, prepared, stirred
 from tests.plain.atd import PlainATD
 
-UNET = replace(presets.ATD_U, width=8, depths=(2, 1, 1, 2), window=(4, 4, 2, 2), entries=(6,) * 4)
 VARIANTS = {
     "tiny": SMALL,
     "stem": replace(SMALL, scale=1, stem=2),
@@ -19,7 +20,7 @@ VARIANTS = {
     "window-only": replace(SMALL, tdca=False, acmsa=False, cffn=False),
     "tdca": replace(SMALL, acmsa=False, cffn=False),
     "plain-tau": replace(SMALL, log_temperature=False, group_size=24),
-    "unet": UNET,
+    "unet": SMALL_UNET,
 }
 
 
@@ -31,12 +32,11 @@ def oracle(network):
 @pytest.mark.parametrize("case", CASES)
 def test_conformance(shared, case):
     path, image, expected = conformance_case(shared, case)
-    network = redetail.load(path, "cpu", "fp32").network
+    network = read_checkpoint(path).network
     with torch.no_grad():
         assert (oracle(network)(image) - expected).abs().max() < 1e-4
-        for name in ENGINES:
-            network.use(engine_named(name))
-            assert (network(image) - expected).abs().max() < 1e-4, name
+        for name in ["plain", *ENGINES]:
+            assert (prepared(network, name)(image) - expected).abs().max() < 1e-4, name
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,7 @@ def test_parameter_counts(config, count):
 @pytest.mark.parametrize("engine", ENGINES[:2])
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_any_size_matches_the_oracle_and_images_stay_apart(variant, engine):
-    network = stirred(build(VARIANTS[variant]), 0.05)
-    network.use(engine_named(engine))
+    network = prepared(stirred(build(VARIANTS[variant]), 0.05), engine)
     for size in ((1, 1), (3, 20), (17, 9)):
         images = torch.rand(2, 3, *size)
         with torch.no_grad():
@@ -86,16 +85,43 @@ def test_any_size_matches_the_oracle_and_images_stay_apart(variant, engine):
             assert torch.allclose(together[1:], network(images[1:]), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("engine", ENGINES[:2])
 @pytest.mark.parametrize("variant", ["tiny", "cvpr", "unet"])
-def test_gradients_match_the_oracle(variant, engine, recompute):
+def test_gradients_match_the_oracle(variant, engine, checkpointing):
     network, image = stirred(build(VARIANTS[variant]), 0.05), torch.rand(2, 3, 12, 18)
-    network.use(engine_named(engine))
-    network.engine.recompute = recompute
+    prepared(network, engine, checkpointing=checkpointing)
     ours, theirs = (
         torch.autograd.grad(run(image).square().mean(), list(network.parameters()))
         for run in (network, oracle(network))
     )
     for a, b in zip(ours, theirs, strict=True):
         assert (a - b).norm() <= 1e-3 * b.norm() + 1e-6
+
+
+def test_every_preset_is_built_by_name_and_takes_settings():
+    with torch.device("meta"):
+        assert [build_network(name).config for name in PRESETS] == list(PRESETS.values())
+    network = build_network("atd-light", scale=2, depths=[1, 1], ratio=2)
+    assert network.config == replace(presets.ATD_LIGHT, scale=2, depths=(1, 1), ratio=2.0)
+    assert network(torch.rand(1, 3, 5, 7)).shape == (1, 3, 10, 14)
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "complaint"),
+    [
+        ("atd-lite", {}, "did you mean 'atd-light'"),
+        ("atd", {"widht": 8}, "did you mean 'width'"),
+        ("atd", {"width": 0}, "width must be above 0"),
+        ("atd", {"width": 1_000_000}, "width must come to at most 2048"),
+        ("atd", {"depths": [1] * 257}, "depths must come to at most 256"),
+        ("atd", {"width": 2048}, "over 1,000,000,000 weights"),
+        ("atd-u", {"width": 512}, "at most 2048"),
+        ("atd-u", {"entries": [1, 1, 1, 10**9]}, "entries must come to at most 8192"),
+        ("darts", {"depth": 10**6}, "depth must come to at most 256"),
+        ("darts", {"residual_blocks": 10**9}, "weights"),
+    ],
+)
+def test_wrong_and_huge_settings_are_refused_before_anything_is_built(preset, settings, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        build_network(preset, **settings)

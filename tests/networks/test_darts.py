@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import pytest
@@ -5,37 +6,48 @@ import torch
 
 from redetail.networks import build
 from redetail.networks.darts.blocks import DoubleAttention
-from redetail.networks.darts.config import DARTSConfig
-from redetail.ops.engine import Engine
-from tests.helpers import ENGINES, SMALL, engine_named, stirred
+from tests.helpers import ENGINES, SMALL_ALIGNED, SMALL_DARTS, prepared, stirred
 from tests.plain.darts import plain_darts
-
-PAPER = DARTSConfig(width=16, heads=4, residual_blocks=2, window=4)
-ALIGNED = replace(PAPER, base=replace(SMALL, scale=4), closable=True, like_with_like=True)
 
 
 @pytest.mark.parametrize("engine", ENGINES[:2])
 @pytest.mark.parametrize("attention", ["gated", "frozen", "self", "cross"])
 def test_the_papers_network_matches_its_equations(attention, engine):
-    network = stirred(build(replace(PAPER, attention=attention))).eval()
-    network.use(engine_named(engine))
+    network = stirred(build(replace(SMALL_DARTS, attention=attention))).eval()
+    fast = prepared(copy.deepcopy(network), engine)
     for size, reference_size in (((7, 10), (50, 21)), ((1, 1), (3, 40))):
         image, reference = torch.rand(2, 3, *size), torch.rand(2, 3, *reference_size)
         with torch.no_grad():
-            assert torch.allclose(
-                network(image, reference), plain_darts(network, image, reference), atol=2e-4, rtol=1e-4
-            )
+            assert torch.allclose(fast(image, reference), plain_darts(network, image, reference), atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ENGINES[:2])
+def test_the_residual_blocks_are_spectrally_normalised(engine):
+    block, x = prepared(build(SMALL_DARTS), engine).residual_blocks[0].eval(), torch.randn(1, 16, 5, 5)
+    with torch.no_grad():
+        before = block(x)
+        for weight in (parameter for parameter in block.parameters() if parameter.ndim == 4):
+            weight *= 7
+        assert torch.allclose(block(x), before, atol=1e-5)
+        for layer in (block.first, block.second):
+            assert torch.linalg.matrix_norm(layer.weight.flatten(1), 2).item() == pytest.approx(1, abs=0.1)
+
+
+def test_a_network_says_what_it_takes():
+    paper, aligned = build(SMALL_DARTS), build(SMALL_ALIGNED)
+    assert [net.config.reference for net in (paper, aligned, aligned.base)] == ["unaligned", "aligned", None]
+    assert [net.single_image for net in (paper, aligned, aligned.base)] == [None, aligned.base, aligned.base]
 
 
 def test_lambda_starts_at_one_or_is_frozen_at_zero():
-    gated, frozen = (DoubleAttention(replace(PAPER, attention=mode)).gate for mode in ("gated", "frozen"))
+    gated, frozen = (DoubleAttention(replace(SMALL_DARTS, attention=mode)).gate for mode in ("gated", "frozen"))
     assert (gated.tolist(), gated.requires_grad) == ([1] * 4, True)
     assert (frozen.tolist(), frozen.requires_grad) == ([0] * 4, False)
 
 
 @pytest.mark.parametrize("stages", [(1,), (1, 2), (1, 2, 4)])
 def test_the_aligned_network_is_its_base_at_first_and_wherever_nothing_matches(stages):
-    network = build(replace(ALIGNED, stages=stages))
+    network = build(replace(SMALL_ALIGNED, stages=stages))
     stirred(network.base)
     image, warped, sure = torch.rand(1, 3, 9, 7), torch.rand(1, 3, 36, 28), torch.ones(1, 2, 9, 7)
     with torch.no_grad():
@@ -46,10 +58,10 @@ def test_the_aligned_network_is_its_base_at_first_and_wherever_nothing_matches(s
 
 
 def test_a_closed_gate_lets_nothing_of_the_reference_through():
-    attention, x = stirred(DoubleAttention(ALIGNED)), torch.randn(1, 8, 8, 16)
+    attention, x = stirred(DoubleAttention(SMALL_ALIGNED)), torch.randn(1, 8, 8, 16)
 
     def twice(confidence):
-        return [attention(x, torch.randn_like(x), torch.full((1, 8, 8, 1), confidence), x, Engine()) for _ in range(2)]
+        return [attention(x, torch.randn_like(x), torch.full((1, 8, 8, 1), confidence)) for _ in range(2)]
 
     assert torch.allclose(*twice(0.0), atol=1e-6)
     assert not torch.allclose(*twice(1.0), atol=1e-3)

@@ -18,8 +18,8 @@ def export(
     as_json: flags.Json = False,
 ) -> None:
     """Write a model for other tools."""
+    from redetail.backends import DTYPES
     from redetail.cli.display import console, print_json
-    from redetail.ops.choice import DTYPES
     from redetail.weights.catalogue import default_model
     from redetail.weights.locate import locate
     from redetail.weights.reading import read_checkpoint

@@ -11,7 +11,7 @@ from redetail.errors import UsageError, require
 from redetail.files import atomic
 from redetail.networks.atd.config import ATDConfig, UNetConfig
 from redetail.networks.base import Network
-from redetail.ops.windows import relative_positions
+from redetail.ops.attention import relative_positions
 from redetail.weights.foreign import infer_config
 from redetail.weights.foreign_names import foreign_names
 

@@ -10,12 +10,13 @@ import torch
 from onnxscript import optimizer
 from torch import Tensor
 
+from redetail.backends import prepare
+from redetail.backends.onnx import TRANSLATIONS, OnnxBackend
+from redetail.backends.pytorch import TorchBackend
 from redetail.errors import InputError, require
 from redetail.files import atomic
 from redetail.metrics import psnr
 from redetail.networks.base import Network
-from redetail.ops.engine import Engine
-from redetail.ops.onnx_engine import TRANSLATIONS, OnnxEngine
 from redetail.ops.resize import blur
 
 CHECKED_SIZES = ((1, 37, 53), (2, 5, 3))  # batch, height, width
@@ -24,12 +25,10 @@ LEAST_PSNR = {torch.float32: 60.0, torch.float16: 35.0}
 
 
 def export_onnx(network: Network, path: Path, dtype: torch.dtype = torch.float32) -> str:
-    require(network.config.kind != "darts", "a reference model needs redetail's alignment, which ONNX cannot hold")
+    require(not network.config.reference, "a reference model needs redetail's alignment, which ONNX cannot hold")
     network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
-    network.use(OnnxEngine(dtype))
-    graph = _traced(network)
-    network.use(Engine())
-    agreement = _agreement(graph, network)
+    graph = _traced(prepare(network, OnnxBackend(dtype)))
+    agreement = _agreement(graph, prepare(network, TorchBackend()))
     if not agreement >= LEAST_PSNR[dtype]:
         remedy = "export it in fp32" if dtype == torch.float16 else "please report this"
         raise InputError(

@@ -14,7 +14,7 @@ from redetail.files import atomic
 from redetail.imaging.write import write_pixels
 from redetail.networks.atd.layer import TDCA
 from redetail.networks.base import Network
-from redetail.ops.engine import dictionary_scores
+from redetail.ops.attention import dictionary_scores
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.ops.resize import mirror_to_multiple
 
@@ -77,8 +77,9 @@ def draw_dictionary(network: Network, pixels: Pixels, folder: Path, layer: int, 
 def watch(network: Network, image: Tensor) -> list[Seen]:
     layers = []
 
-    def record(tdca: TDCA, arguments: tuple[Tensor, ...], result: tuple[Tensor, Tensor]) -> None:
-        layers.append(Seen(arguments[0][0].cpu(), tdca.keys(arguments[1])[0].cpu(), result[1][0].cpu()))
+    def record(_tdca: TDCA, _inputs: object, results: tuple[Tensor, ...]) -> None:
+        categories, queries, keys = (result[0].cpu() for result in results[1:])
+        layers.append(Seen(queries, keys, categories))
 
     hooks = [module.register_forward_hook(record) for module in network.modules() if isinstance(module, TDCA)]
     try:

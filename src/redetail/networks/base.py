@@ -1,12 +1,11 @@
 """What all networks share."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Generic, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-
-from redetail.ops.engine import Engine
 
 if TYPE_CHECKING:
     from redetail.networks import Config
@@ -29,14 +28,14 @@ class Network(nn.Module):
 
     config: "Config"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.engine = Engine()
+    @property
+    def single_image(self) -> "Network | None":
+        """The network, or the part of it, that works without a reference."""
+        return None if self.config.reference else self
 
-    def use(self, engine: Engine) -> None:
-        for module in self.modules():
-            if isinstance(module, Network):
-                module.engine = engine
+    def use(self, engine: Any) -> None:  # until its last callers have switched to `prepare`
+        import_module("redetail.backends").prepare(self, engine.backend, checkpointing=engine.recompute)
+        self.engine = engine
 
 
 def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
@@ -72,17 +71,9 @@ def position_table(side: int, heads: int) -> nn.Parameter:
 
 
 def to_map(image: Tensor) -> Tensor:
-    return image.permute(0, 2, 3, 1)
+    """Convolutions take images, [B, C, H, W]. All other layers take maps, [B, H, W, C]."""
+    return image.permute(0, 2, 3, 1).contiguous()
 
 
 def to_image(x: Tensor) -> Tensor:
     return x.permute(0, 3, 1, 2)
-
-
-def shuffle(x: Tensor, factor: int) -> Tensor:
-    """Pixel shuffle of a map: [B, H, W, C·f²] -> [B, H·f, W·f, C]"""
-    return x.unflatten(3, (-1, factor, factor)).permute(0, 1, 4, 2, 5, 3).flatten(3, 4).flatten(1, 2)
-
-
-def unshuffle(x: Tensor, factor: int) -> Tensor:
-    return x.unflatten(2, (-1, factor)).unflatten(1, (-1, factor)).permute(0, 1, 3, 5, 2, 4).flatten(3)

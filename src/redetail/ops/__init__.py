@@ -1,1 +1,1 @@
-"""The few operations that the networks are made of. Engines differ only here."""
+"""Operations on tensors that have no parameters: attention, resizing, pixels and precision."""

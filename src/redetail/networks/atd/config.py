@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from redetail.errors import require, require_positive
+from redetail.errors import require
+from redetail.networks.limits import check_sizes, check_weights
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,10 @@ class LayerSettings:
     cffn: bool = True  # the CVPR generation has none, whatever this says
     log_temperature: bool = True  # 1 + τ·ln M, not plain τ
 
+    reference = None  # what the network takes beside the image
+
     def __post_init__(self) -> None:
-        require_positive(self, "group_size", "kernel", "ratio")
+        check_sizes(self)
         require(self.kernel % 2, f"kernel must be odd, not {self.kernel}")
         require(self.tdca or not (self.acmsa or self.cffn), "acmsa and cffn need the categories that tdca makes")
 
@@ -39,7 +42,7 @@ class BlockConfig:
     category_width: int
 
     def __post_init__(self) -> None:
-        require_positive(self, "width", "depth", "heads", "window", "entries", "reduced_width", "category_width")
+        check_sizes(self)
         require(self.width % self.heads == 0, f"width {self.width} does not split into {self.heads} heads")
 
 
@@ -64,11 +67,10 @@ class ATDConfig(LayerSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "scale", "channels", "depths", "stem")
         scales = {"pixel-shuffle": (1, 2, 3, 4, 8), "nearest": (4,), "same-size": (1,)}.get(self.head, range(1, 9))
         require(self.scale in scales, f"the {self.head} head cannot enlarge by {self.scale}")
         require(self.stem == 1 or self.head == "one-step", "a stem needs the one-step head")
-        self.blocks()
+        check_weights(self.blocks(), self.ratio)
 
     def blocks(self) -> list[BlockConfig]:
         sizes = self.heads, self.window, self.entries, self.reduced_width, self.category_width
@@ -97,9 +99,11 @@ class UNetConfig(LayerSettings):
     reduced_width: tuple[int, int, int, int] = (6, 12, 24, 24)
     category_width: tuple[int, int, int, int] = (6, 12, 12, 12)
 
+    scale = 1
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "channels")
+        check_weights(self.blocks(), self.ratio)
         require(self.width % 2 == 0, f"width must be even, not {self.width}")
         for level, block in enumerate(self.blocks()):
             require((self.multiple >> level) % block.window == 0, f"window {block.window} does not tile level {level}")
@@ -107,10 +111,6 @@ class UNetConfig(LayerSettings):
     def blocks(self) -> list[BlockConfig]:
         columns = self.depths, self.heads, self.window, self.entries, self.reduced_width, self.category_width
         return [BlockConfig(self, self.width << i, *sizes) for i, sizes in enumerate(zip(*columns, strict=True))]
-
-    @property
-    def scale(self) -> int:
-        return 1
 
     @property
     def multiple(self) -> int:

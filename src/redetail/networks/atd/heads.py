@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.networks.atd.config import ATDConfig
-from redetail.networks.base import Layers, conv, shuffle, to_image, to_map
-from redetail.ops.engine import Engine
+from redetail.networks.base import Layers, conv
+from redetail.ops.precision import full_precision
 
 HEAD_WIDTH = 64
 
@@ -18,8 +18,8 @@ class OneStepHead(nn.Module):
         self.factor = config.scale * config.stem
         self.last = conv(config.width, config.channels * self.factor**2)
 
-    def forward(self, y: Tensor, ops: Engine) -> Tensor:
-        return shuffle(ops.conv(y, self.last, exact=True), self.factor)
+    def forward(self, y: Tensor) -> Tensor:
+        return F.pixel_shuffle(full_precision(self.last, y), self.factor)
 
 
 class PixelShuffleHead(nn.Module):
@@ -30,11 +30,11 @@ class PixelShuffleHead(nn.Module):
         self.steps = Layers(conv(HEAD_WIDTH, HEAD_WIDTH * self.factor**2) for _ in range(steps))
         self.last = conv(HEAD_WIDTH, config.channels)
 
-    def forward(self, y: Tensor, ops: Engine) -> Tensor:
-        y = F.leaky_relu(ops.conv(y, self.first), 0.01)
+    def forward(self, y: Tensor) -> Tensor:
+        y = F.leaky_relu(self.first(y), 0.01)
         for step in self.steps:
-            y = shuffle(ops.conv(y, step), self.factor)
-        return ops.conv(y, self.last, exact=True)
+            y = F.pixel_shuffle(step(y), self.factor)
+        return full_precision(self.last, y)
 
 
 class NearestHead(nn.Module):
@@ -45,11 +45,11 @@ class NearestHead(nn.Module):
         self.smooth = conv(HEAD_WIDTH, HEAD_WIDTH)
         self.last = conv(HEAD_WIDTH, config.channels)
 
-    def forward(self, y: Tensor, ops: Engine) -> Tensor:
-        y = F.leaky_relu(ops.conv(y, self.first), 0.01)
+    def forward(self, y: Tensor) -> Tensor:
+        y = F.leaky_relu(self.first(y), 0.01)
         for step in self.steps:
-            y = F.leaky_relu(ops.conv(to_map(F.interpolate(to_image(y), scale_factor=2)), step), 0.2)
-        return ops.conv(F.leaky_relu(ops.conv(y, self.smooth), 0.2), self.last, exact=True)
+            y = F.leaky_relu(step(F.interpolate(y, scale_factor=2)), 0.2)
+        return full_precision(self.last, F.leaky_relu(self.smooth(y), 0.2))
 
 
 def make_head(config: ATDConfig) -> OneStepHead | PixelShuffleHead | NearestHead:

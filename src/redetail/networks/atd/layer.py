@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.networks.atd.config import BlockConfig
-from redetail.networks.base import linear, position_table
-from redetail.ops.engine import Engine
+from redetail.networks.base import Layers, linear, position_table, to_image, to_map
+from redetail.ops.attention import DictionaryAttention, GroupAttention, WindowAttention, dictionary_scores
+from redetail.ops.precision import autocasting, full_precision
 
 
 class TDCA(nn.Module):
@@ -16,22 +17,24 @@ class TDCA(nn.Module):
 
     def __init__(self, config: BlockConfig) -> None:
         super().__init__()
-        self.settings = config.layers
-        self.query = linear(config.width, config.reduced_width, config.layers.bias)
-        self.key = linear(config.width, config.reduced_width, config.layers.bias)
-        self.value = linear(config.width, config.width, config.layers.bias)
-        cvpr = config.layers.generation == "cvpr"
+        settings, cvpr = config.layers, config.layers.generation == "cvpr"
+        self.query = linear(config.width, config.reduced_width, settings.bias)
+        self.key = linear(config.width, config.reduced_width, settings.bias)
+        self.value = linear(config.width, config.width, settings.bias)
+        self.attention = DictionaryAttention()
         self.tau = nn.Parameter(torch.full((config.entries,), 0.5) if cvpr else torch.ones(1))
-        self.tau_limit = 1 if cvpr else 3
+        self.tau_limit, self.log_temperature = 1 if cvpr else 3, settings.log_temperature
 
     def keys(self, dictionary: Tensor) -> Tensor:
         """Unit keys, times the temperature of Eq. 11: [1 or B, M, d_r]."""
         tau = self.tau.clamp(0, self.tau_limit)[:, None]
-        temperature = 1 + tau * math.log(dictionary.shape[1]) if self.settings.log_temperature else tau
+        temperature = 1 + tau * math.log(dictionary.shape[1]) if self.log_temperature else tau
         return F.normalize(self.key(dictionary), dim=-1) * temperature
 
-    def forward(self, queries: Tensor, dictionary: Tensor, onto: Tensor, ops: Engine) -> tuple[Tensor, Tensor]:
-        return ops.dictionary_attention(queries, self.keys(dictionary), self.value(dictionary), onto)
+    def forward(self, x: Tensor, dictionary: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        queries, keys = full_precision(self.query, x), full_precision(self.keys, dictionary)
+        enhanced, categories = self.attention(queries, keys, self.value(dictionary))
+        return enhanced, categories, queries, keys
 
 
 class ACMSA(nn.Module):
@@ -39,14 +42,16 @@ class ACMSA(nn.Module):
 
     def __init__(self, config: BlockConfig) -> None:
         super().__init__()
-        self.sizes = config.entries, config.heads, config.layers.group_size
+        self.attention = GroupAttention(config.entries, config.heads, config.layers.group_size)
         self.proj = linear(config.width, config.width, config.layers.bias)
         cvpr = config.layers.generation == "cvpr"
         self.log_scale = nn.Parameter(torch.full((1, 1), math.log(10))) if cvpr else None
 
-    def forward(self, qkv: Tensor, categories: Tensor, onto: Tensor, ops: Engine) -> Tensor:
-        scale = None if self.log_scale is None else self.log_scale.clamp(max=math.log(100)).exp()
-        return ops.linear(ops.category_attention(qkv, categories, *self.sizes, scale), self.proj, onto=onto)
+    def scale(self) -> Tensor | None:
+        return None if self.log_scale is None else self.log_scale.clamp(max=math.log(100)).exp()
+
+    def forward(self, qkv: Tensor, categories: Tensor) -> Tensor:
+        return self.proj(self.attention(qkv, categories, self.scale()))
 
 
 class SWMSA(nn.Module):
@@ -54,12 +59,12 @@ class SWMSA(nn.Module):
 
     def __init__(self, config: BlockConfig, shifted: bool) -> None:
         super().__init__()
-        self.window, self.shift = config.window, config.window // 2 * shifted
+        self.attention, self.shift = WindowAttention(config.window), config.window // 2 * shifted
         self.position_bias = position_table(config.window, config.heads)
         self.proj = linear(config.width, config.width, config.layers.bias)
 
-    def forward(self, qkv: Tensor, onto: Tensor, ops: Engine) -> Tensor:
-        return ops.linear(ops.window_attention(qkv, self.position_bias, self.window, self.shift), self.proj, onto=onto)
+    def forward(self, qkv: Tensor) -> Tensor:
+        return self.proj(self.attention(qkv, self.position_bias, self.shift))
 
 
 class CFFN(nn.Module):
@@ -72,16 +77,15 @@ class CFFN(nn.Module):
         self.norm = nn.LayerNorm(config.width)
         self.fc1 = linear(config.width, hidden, settings.bias)
         self.category = linear(config.width, extra, settings.bias) if extra else None
-        width = hidden + extra
-        self.depthwise = nn.Conv2d(width, width, settings.kernel, groups=width, bias=settings.bias)
+        width, kernel = hidden + extra, settings.kernel
+        self.depthwise = nn.Conv2d(width, width, kernel, padding=kernel // 2, groups=width, bias=settings.bias)
         self.fc2 = linear(width, config.width, settings.bias)
 
-    def forward(self, x: Tensor, dictionary: Tensor, categories: Tensor | None, ops: Engine) -> Tensor:
-        delta = None
-        if self.category is not None and categories is not None:
-            delta = F.embedding(categories, self.category(dictionary[0]))
-        u = ops.expand(ops.norm(x, self.norm), self.fc1, delta)
-        return ops.linear(ops.depthwise(u, self.depthwise), self.fc2, onto=x)
+    def forward(self, x: Tensor, dictionary: Tensor, categories: Tensor) -> Tensor:
+        u = F.gelu(self.fc1(self.norm(x)))
+        if self.category is not None:
+            u = torch.cat([u, F.embedding(categories, self.category(dictionary[0]))], -1)
+        return self.fc2(u + F.gelu(to_map(self.depthwise(to_image(u)))))
 
 
 class Refinement(nn.Module):
@@ -92,9 +96,12 @@ class Refinement(nn.Module):
         self.norm = nn.InstanceNorm1d(config.entries, affine=True)
         self.sigma = nn.Parameter(torch.zeros(config.entries, 1))
 
-    def forward(self, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor, ops: Engine) -> Tensor:
-        kept = self.sigma.sigmoid()
-        return kept * dictionary + (1 - kept) * ops.dictionary_summary(queries, keys, self.norm, x)
+    def summary(self, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
+        attention = dictionary_scores(queries.flatten(1, 2), keys).softmax(-1).mT  # [B, M, N]
+        return self.norm(attention).softmax(-1) @ x.flatten(1, 2)
+
+    def forward(self, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
+        return full_precision(self.summary, queries, keys, x).lerp(dictionary, self.sigma.sigmoid())
 
 
 class Layer(nn.Module):
@@ -112,35 +119,37 @@ class Layer(nn.Module):
         refines = settings.generation == "cvpr" and settings.tdca and index < config.depth - 1
         self.refinement = Refinement(config) if refines else None
 
-    def forward(self, x: Tensor, dictionary: Tensor, ops: Engine) -> tuple[Tensor, Tensor]:
-        n = ops.norm(x, self.norm)
-        qkv = ops.linear(n, self.qkv)
-        categories = None
+    def forward(self, x: Tensor, dictionary: Tensor) -> tuple[Tensor, Tensor]:
+        normed, categories = self.norm(x), None
         if self.tdca is not None:
-            queries = ops.linear(n, self.tdca.query, exact=True)
-            x, categories = self.tdca(queries, dictionary, x, ops)
-        del n  # each `del` hands a buffer on to the next step
+            enhanced, categories, queries, keys = self.tdca(normed, dictionary)
+            x = x + enhanced
+        qkv = self.qkv(normed)
         if self.acmsa is not None:
-            x = self.acmsa(qkv, categories, x, ops)
-        x = self.swmsa(qkv, x, ops)
-        del qkv
-        x = self.ffn(x, dictionary, categories, ops)
-        if self.tdca is not None and self.refinement is not None:
-            dictionary = self.refinement(dictionary, queries, self.tdca.keys(dictionary), x, ops)
+            x = x + self.acmsa(qkv, categories)
+        x = x + self.swmsa(qkv)
+        del normed, qkv
+        x = x + self.ffn(x, dictionary, categories)
+        if self.refinement is not None:
+            dictionary = self.refinement(dictionary, queries, keys, x)
         return x, dictionary
 
 
+class LayerStack(Layers[Layer]):
+    def forward(self, x: Tensor, dictionary: Tensor | None) -> Tensor:
+        for layer in self:
+            x, dictionary = layer(x, dictionary)
+        return x
+
+
 class Block(nn.Module):
-    """Layers that share one token dictionary. Without gradients, it may overwrite its input."""
+    """Layers that share one token dictionary."""
 
     def __init__(self, config: BlockConfig) -> None:
         super().__init__()
         self.dictionary = nn.Parameter(torch.randn(config.entries, config.width)) if config.layers.tdca else None
-        self.layers = nn.ModuleList(Layer(config, index) for index in range(config.depth))
+        self.layers = LayerStack(Layer(config, index) for index in range(config.depth))
 
-    def forward(self, x: Tensor, ops: Engine) -> Tensor:
-        dictionary = None if self.dictionary is None else self.dictionary[None]
-        x = x.to(torch.promote_types(x.dtype, torch.float32))  # the residual stream is never lowered
-        for layer in self.layers:
-            x, dictionary = ops.run(layer, x, dictionary, ops)
-        return x
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.float() if autocasting(x) else x  # the residual stream is never lowered
+        return self.layers(x, None if self.dictionary is None else self.dictionary[None])

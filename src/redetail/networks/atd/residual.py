@@ -1,13 +1,14 @@
 """ATD and ATD-light: the residual-in-residual network (Eq. 5, 6 and 8)."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.networks.atd.config import ATDConfig, BlockConfig
 from redetail.networks.atd.heads import make_head
 from redetail.networks.atd.layer import Block
-from redetail.networks.base import Layers, Network, conv, favour_detail, to_image, to_map, unshuffle, zeroed
-from redetail.ops.engine import Engine
+from redetail.networks.base import Layers, Network, conv, favour_detail, to_image, to_map, zeroed
+from redetail.ops.precision import full_precision
 from redetail.ops.resize import mirror_to_multiple
 
 RGB_MEAN = (0.4488, 0.4371, 0.4040)
@@ -22,10 +23,11 @@ class ResidualConv(nn.Module):
         self.inner = Layers([conv(width, narrow), conv(narrow, narrow, kernel=1)] if bottleneck else [])
         self.last = conv(narrow if bottleneck else width, width)
 
-    def forward(self, x: Tensor, shortcut: Tensor, ops: Engine) -> Tensor:
+    def forward(self, x: Tensor, shortcut: Tensor) -> Tensor:
+        y = to_image(x)
         for layer in self.inner:
-            x = F.leaky_relu(ops.conv(x, layer), 0.2)
-        return ops.conv(x, self.last, onto=shortcut)
+            y = F.leaky_relu(layer(y), 0.2)
+        return shortcut + to_map(self.last(y))
 
 
 class ResidualBlock(Block):
@@ -34,17 +36,20 @@ class ResidualBlock(Block):
         self.conv = ResidualConv(config.width, bottleneck)
         self.norm = nn.LayerNorm(config.width) if config.layers.generation == "journal" else None
 
-    def forward(self, x: Tensor, ops: Engine) -> Tensor:
-        x = self.conv(super().forward(ops.copy(x), ops), x, ops)
-        return x if self.norm is None else ops.norm(x, self.norm)
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.conv(super().forward(x), x)
+        return x if self.norm is None else self.norm(x)
 
 
 class ATD(Network):
     config: ATDConfig
+    mean: Tensor
 
     def __init__(self, config: ATDConfig) -> None:
         super().__init__()
         self.config = config
+        mean = RGB_MEAN if config.subtract_mean and config.channels == 3 else [0.0]
+        self.register_buffer("mean", torch.tensor(mean)[:, None, None], persistent=False)
         self.first = conv(config.channels * config.stem**2, config.width)
         self.first_norm = nn.LayerNorm(config.width)
         self.blocks = Layers(ResidualBlock(block, config.bottleneck) for block in config.blocks())
@@ -56,18 +61,15 @@ class ATD(Network):
             favour_detail(self.first)
 
     def forward(self, image: Tensor) -> Tensor:
-        config, ops = self.config, self.engine
-        mean = image.new_tensor(RGB_MEAN if config.subtract_mean and config.channels == 3 else [0.0])
-        centred = unshuffle(to_map(mirror_to_multiple(image, config.multiple)) - mean, config.stem)
-        with ops.reusing_buffers():
-            x = ops.norm(ops.conv(centred, self.first, exact=True), self.first_norm)
-            for block in self.blocks:
-                x = block(x, ops)
-            # Making F₀ again is cheaper than holding it in memory all along.
-            x = self.after_body(ops.norm(x, self.last_norm), ops.conv(centred, self.first, exact=True), ops)
-        with ops.reusing_buffers():
-            x = to_image(self.head(x, ops))
+        config = self.config
+        centred = F.pixel_unshuffle(mirror_to_multiple(image, config.multiple) - self.mean, config.stem)
+        x = self.first_norm(to_map(full_precision(self.first, centred)))
+        for block in self.blocks:
+            x = block(x)
+        # Making F₀ again is cheaper than holding it in memory all along.
+        x = self.after_body(self.last_norm(x), to_map(full_precision(self.first, centred)))
+        x = self.head(to_image(x))
         x = x.narrow(2, 0, image.shape[2] * config.scale).narrow(3, 0, image.shape[3] * config.scale)
         if not config.skip and config.head != "same-size":
-            return x + mean[:, None, None]
+            return x + self.mean
         return x + (image if config.scale == 1 else F.interpolate(image, scale_factor=config.scale, mode="bicubic"))

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.networks.atd.config import UNetConfig
 from redetail.networks.atd.layer import Block
-from redetail.networks.base import Layers, Network, conv, linear, shuffle, to_image, to_map, unshuffle
+from redetail.networks.base import Layers, Network, conv, linear, to_image, to_map
+from redetail.ops.precision import full_precision
 from redetail.ops.resize import mirror_to_multiple
 
 
@@ -31,19 +33,14 @@ class ATDU(Network):
         self.last = conv(width, config.channels, bias)
 
     def forward(self, image: Tensor) -> Tensor:
-        ops, skips = self.engine, []
-        with ops.reusing_buffers():
-            shallow = ops.conv(to_map(mirror_to_multiple(image, self.config.multiple)), self.first, exact=True)
-            x = ops.copy(shallow)
-            for encoder, down in zip(self.encoders, self.downs, strict=True):
-                skips.append(encoder(x, ops))
-                x = unshuffle(ops.conv(skips[-1], down), 2)
-            x = self.middle(x, ops)
-            for level, (up, decoder) in enumerate(zip(self.ups, self.decoders, strict=True)):
-                x = torch.cat([shuffle(ops.conv(x, up), 2), skips.pop()], -1)
-                if level < len(self.reduces):
-                    x = ops.linear(x, self.reduces[level])
-                x = decoder(x, ops)
-            x = ops.conv(self.refine(x, ops), self.after_body, onto=shallow)
-            residual = to_image(ops.conv(x, self.last, exact=True))
+        x = shallow = to_map(full_precision(self.first, mirror_to_multiple(image, self.config.multiple)))
+        skips = []
+        for encoder, down in zip(self.encoders, self.downs, strict=True):
+            skips.append(encoder(x))
+            x = to_map(F.pixel_unshuffle(down(to_image(skips[-1])), 2))
+        x = self.middle(x)
+        for level, (up, decoder) in enumerate(zip(self.ups, self.decoders, strict=True)):
+            x = torch.cat([to_map(F.pixel_shuffle(up(to_image(x)), 2)), skips.pop()], -1)
+            x = decoder(self.reduces[level](x) if level < len(self.reduces) else x)
+        residual = full_precision(self.last, to_image(shallow) + self.after_body(to_image(self.refine(x))))
         return image + residual.narrow(2, 0, image.shape[2]).narrow(3, 0, image.shape[3])

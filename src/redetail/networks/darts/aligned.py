@@ -6,13 +6,15 @@ pixel. Detail has no colour of its own, so the reference's colours cannot leak i
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.networks.atd.residual import ATD
-from redetail.networks.base import Network, conv, shuffle, to_image, to_map, unshuffle, zeroed
+from redetail.networks.base import Network, conv, to_image, to_map, zeroed
 from redetail.networks.darts.blocks import Stage, enlarged
 from redetail.networks.darts.config import DARTSConfig
 from redetail.ops.pixels import grey
+from redetail.ops.precision import full_precision
 from redetail.ops.resize import blur, mirror_to, mirror_to_multiple, resize
 
 _DETAIL_GAIN = 16  # brings detail, a few levels in 255, near unit size
@@ -29,6 +31,10 @@ class Head(nn.Module):
         self.norm = nn.LayerNorm(config.width)
         self.last = zeroed(conv(config.width, 2 + 3 * self.factor**2))
 
+    def forward(self, x: Tensor, opening: Tensor) -> tuple[Tensor, Tensor]:
+        y = full_precision(self.last, to_image(self.norm(x))) * opening
+        return enlarged(y[:, :2], self.factor), F.pixel_shuffle(y[:, 2:], self.factor)
+
 
 class AlignedDARTS(Network):
     config: DARTSConfig
@@ -44,6 +50,10 @@ class AlignedDARTS(Network):
         )
         self.head = Head(config)
 
+    @property
+    def single_image(self) -> ATD:
+        return self.base
+
     def forward(self, image: Tensor, warped: Tensor | None = None, confidence: Tensor | None = None) -> Tensor:
         """`warped` is [B, 3, 4H, 4W], and `confidence` [B, 2, H, W]: each match's score, and its support."""
         with torch.no_grad():
@@ -56,20 +66,14 @@ class AlignedDARTS(Network):
             coarse = blur(detail, 1.0)
             evidence = mirror_to_multiple(_evidence(image, seen, detail, confidence), self.config.window)
             view = torch.cat([detail, grey(single - imagined)], 1) * _DETAIL_GAIN
-            view = to_map(mirror_to(view, 4 * evidence.shape[2], 4 * evidence.shape[3]))
-            score, support = to_map(evidence[:, :2]).unbind(3)
-            opening = (score * ((support - _CHANCE) / (_SURE - _CHANCE)).clamp(0, 1))[..., None]
+            view = mirror_to(view, 4 * evidence.shape[2], 4 * evidence.shape[3])
+            opening = evidence[:, :1] * ((evidence[:, 1:2] - _CHANCE) / (_SURE - _CHANCE)).clamp(0, 1)
 
-        ops, head = self.engine, self.head
-        with ops.reusing_buffers():
-            x = ops.conv(to_map(evidence), self.first, exact=True)
-            for factor, stage in zip(self.config.stages, self.stages, strict=True):
-                x = stage(x, unshuffle(view, 4 // factor), enlarged(opening, factor), ops)
-            y = ops.conv(ops.norm(x, head.norm), head.last, exact=True) * enlarged(opening, factor)
-        weights, correction = (
-            to_image(part)[..., : single.shape[2], : single.shape[3]]
-            for part in (enlarged(y[..., :2], head.factor), shuffle(y[..., 2:], head.factor))
-        )
+        x = to_map(full_precision(self.first, evidence))
+        for factor, stage in zip(self.config.stages, self.stages, strict=True):
+            x = stage(x, F.pixel_unshuffle(view, 4 // factor), to_map(enlarged(opening, factor)))
+        height, width = single.shape[2:]
+        weights, correction = (part[..., :height, :width] for part in self.head(x, enlarged(opening, factor)))
         return single + weights[:, :1] * coarse + weights[:, 1:] * (detail - coarse) + correction / (4 * _DETAIL_GAIN)
 
 
@@ -77,7 +81,7 @@ def _evidence(image: Tensor, seen: Tensor, detail: Tensor, confidence: Tensor) -
     """What tells a true match from a false one, at the input's size. The confidence comes first."""
     mismatch = image - seen
     fine_mismatch, texture = (grey(x - blur(x, 1.0)) for x in (mismatch, image))
-    offered = torch.nn.functional.avg_pool2d(grey(detail).square(), 4)
+    offered = F.avg_pool2d(grey(detail).square(), 4)
     energies = torch.cat(
         [mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), offered], 1
     )

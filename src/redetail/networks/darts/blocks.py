@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from redetail.networks.base import conv, linear, position_table, to_image, to_map
 from redetail.networks.darts.config import DARTSConfig
-from redetail.ops.engine import Engine
+from redetail.ops.attention import WindowAttention
+from redetail.ops.precision import full_precision
 
 
 class DoubleAttention(nn.Module):
@@ -25,47 +26,40 @@ class DoubleAttention(nn.Module):
         self.reference_key = linear(width, width) if mode != "self" else None
         self.reference_value = linear(width, width) if mode != "self" else None
         self.position_bias = position_table(config.window, config.heads)
-        self.gate = nn.Parameter(
-            torch.full((config.heads,), float(mode == "gated")), requires_grad=mode == "gated"
-        )  # λ
+        self.gate = nn.Parameter(torch.full((config.heads,), float(mode == "gated")), mode == "gated")  # λ
+        self.windows = WindowAttention(config.window)
         self.proj = linear(width, width)
 
-    def forward(
-        self, x: Tensor, reference: Tensor | None, confidence: Tensor | None, onto: Tensor, ops: Engine
-    ) -> Tensor:
+    def forward(self, x: Tensor, reference: Tensor | None, confidence: Tensor | None) -> Tensor:
         gate = self.gate.sigmoid().repeat_interleave(self.config.width // self.config.heads)
-        values = None if self.own_value is None else ops.linear(x, self.own_value)
-        keys = [] if self.own_key is None else [(ops.linear(x, self.own_key), False)]
+        values = None if self.own_value is None else self.own_value(x)
+        keys = [] if self.own_key is None else [(self.own_key(x), False)]
         if reference is not None and self.reference_key is not None and self.reference_value is not None:
-            keys.append((ops.linear(reference, self.reference_key), True))
-            theirs = ops.linear(reference, self.reference_value)
+            keys.append((self.reference_key(reference), True))
+            theirs = self.reference_value(reference)
             if values is None or confidence is None:
                 values = theirs
             else:
                 values, gate = values + confidence.to(values.dtype) * (theirs - values), gate * confidence
         assert values is not None
-        queries = ops.linear(x, self.query)
-        terms = [self._attend(queries, key, is_reference, values, ops) for key, is_reference in keys]
-        mixed = terms[0] if len(terms) == 1 else terms[0] + gate * (terms[1] - terms[0])
-        return ops.linear(mixed, self.proj, onto=onto)
+        queries = self.query(x)
+        terms = [self._attend(queries, key, is_reference, values) for key, is_reference in keys]
+        return self.proj(terms[0] if len(terms) == 1 else terms[0] + gate * (terms[1] - terms[0]))
 
-    def _attend(self, queries: Tensor, keys: Tensor, is_reference: bool, values: Tensor, ops: Engine) -> Tensor:
+    def _attend(self, queries: Tensor, keys: Tensor, is_reference: bool, values: Tensor) -> Tensor:
         """The first half of the heads sees the input in plain windows, and the second half in shifted ones."""
-        side, shift = self.config.window, self.config.window // 2
+        shift = self.config.window // 2
         halves = zip(*(tensor.chunk(2, -1) for tensor in (queries, keys, values, self.position_bias)), strict=True)
         results = []
         for own_shift, (q, k, v, bias) in zip((0, shift), halves, strict=True):
             if self.config.like_with_like:
-                results.append(ops.window_attention(torch.cat([q, k, v], -1), bias, side, own_shift))
+                results.append(self.windows(torch.cat([q, k, v], -1), bias, own_shift))
                 continue
             # The reference's windows are shifted just where the input's are not.
             other_shift = own_shift if self.config.attention == "self" else shift - own_shift
-            qkv = [
-                _rolled(q, own_shift),
-                _rolled(k, other_shift if is_reference else own_shift),
-                _rolled(v, other_shift),
-            ]
-            results.append(_rolled(ops.window_attention(torch.cat(qkv, -1), bias, side, 0), -own_shift))
+            key_shift = other_shift if is_reference else own_shift
+            qkv = torch.cat([_rolled(q, own_shift), _rolled(k, key_shift), _rolled(v, other_shift)], -1)
+            results.append(_rolled(self.windows(qkv, bias, 0), -own_shift))
         return torch.cat(results, -1)
 
 
@@ -79,11 +73,11 @@ class Block(nn.Module):
         self.fc1 = linear(config.width, int(config.width * config.ratio))
         self.fc2 = linear(int(config.width * config.ratio), config.width)
 
-    def forward(self, x: Tensor, reference: Tensor | None, confidence: Tensor | None, ops: Engine) -> Tensor:
+    def forward(self, x: Tensor, reference: Tensor | None, confidence: Tensor | None) -> Tensor:
         if reference is not None and self.reference_norm is not None:
-            reference = ops.norm(reference, self.reference_norm)
-        x = self.attention(ops.norm(x, self.norm), reference, confidence, x, ops)
-        return ops.linear(ops.expand(ops.norm(x, self.mlp_norm), self.fc1), self.fc2, onto=x)
+            reference = self.reference_norm(reference)
+        x = x + self.attention(self.norm(x), reference, confidence)
+        return x + self.fc2(F.gelu(self.fc1(self.mlp_norm(x))))
 
 
 class Embedding(nn.Module):
@@ -94,9 +88,9 @@ class Embedding(nn.Module):
         self.conv, self.first_norm = conv(channels, width), nn.LayerNorm(width)
         self.linear, self.last_norm = linear(width, width), nn.LayerNorm(width)
 
-    def forward(self, view: Tensor, ops: Engine) -> Tensor:
-        x = ops.norm(ops.conv(view, self.conv, exact=True), self.first_norm)
-        return ops.norm(ops.linear(x, self.linear), self.last_norm)
+    def forward(self, view: Tensor) -> Tensor:
+        x = self.first_norm(to_map(full_precision(self.conv, view)))
+        return full_precision(self.last_norm, self.linear(x))
 
 
 class Upsampling(nn.Module):
@@ -105,8 +99,8 @@ class Upsampling(nn.Module):
         self.norm, self.linear = nn.LayerNorm(width), linear(width, width)
         self.position_gain = nn.Parameter(torch.zeros(1))
 
-    def forward(self, x: Tensor, ops: Engine) -> Tensor:
-        x = ops.linear(ops.norm(enlarged(x, 2), self.norm), self.linear)
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.linear(self.norm(to_map(enlarged(to_image(x), 2))))
         return x + self.position_gain * position_code(x)
 
 
@@ -117,12 +111,12 @@ class Stage(nn.Module):
         self.embedding = Embedding(view_channels, config.width) if config.attention != "self" else None
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.depth))
 
-    def forward(self, x: Tensor, view: Tensor, confidence: Tensor | None, ops: Engine) -> Tensor:
+    def forward(self, x: Tensor, view: Tensor, confidence: Tensor | None) -> Tensor:
         if self.upsampling is not None:
-            x = self.upsampling(x, ops)
-        reference = None if self.embedding is None else self.embedding(view, ops)
+            x = self.upsampling(x)
+        reference = None if self.embedding is None else self.embedding(view)
         for block in self.blocks:
-            x = ops.run(block, x, reference, confidence, ops)
+            x = block(x, reference, confidence)
         return x
 
 
@@ -135,8 +129,8 @@ def position_code(like: Tensor) -> Tensor:
     return torch.cat([y[:, None].expand(-1, width, -1), x.expand(height, -1, -1)], 2)
 
 
-def enlarged(x: Tensor, factor: int) -> Tensor:
-    return x if factor == 1 else to_map(F.interpolate(to_image(x), scale_factor=factor, mode="bilinear"))
+def enlarged(image: Tensor, factor: int) -> Tensor:
+    return image if factor == 1 else F.interpolate(image, scale_factor=factor, mode="bilinear")
 
 
 def _rolled(x: Tensor, shift: int) -> Tensor:

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from redetail.errors import require, require_positive
+from redetail.errors import require
 from redetail.networks.atd.config import ATDConfig
+from redetail.networks.limits import check_sizes, check_weights
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,11 @@ class DARTSConfig:
     closable: bool = False  # a match's confidence chooses between the reference's values and the input's
     like_with_like: bool = False  # plain windows meet plain ones, and shifted ones shifted
 
+    channels = 3
+
     def __post_init__(self) -> None:
-        require_positive(self, "width", "stages", "depth", "heads", "window", "ratio")
+        check_sizes(self)
+        check_weights([self] * len(self.stages), self.ratio, 18 * self.residual_blocks * self.width**2)
         require(self.scale == 4, f"DARTS enlarges by 4, not {self.scale}")
         require(self.heads % 2 == 0, f"double attention needs an even number of heads, not {self.heads}")
         require(
@@ -43,8 +47,9 @@ class DARTSConfig:
         )
 
     @property
-    def channels(self) -> int:
-        return 3
+    def reference(self) -> Literal["unaligned", "aligned"]:
+        """What the network takes beside the image: a photo as it is, or one warped onto the image with confidences."""
+        return "aligned" if self.base else "unaligned"
 
     @property
     def multiple(self) -> int:

@@ -7,7 +7,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 from redetail.networks.base import Network, conv, to_image, to_map, zeroed
 from redetail.networks.darts.blocks import Stage, enlarged
 from redetail.networks.darts.config import DARTSConfig
-from redetail.ops.engine import Engine
+from redetail.ops.precision import full_precision
 from redetail.ops.resize import mirror_to, mirror_to_multiple
 
 
@@ -18,8 +18,8 @@ class ResidualBlock(nn.Module):
         spectral_norm(self.first)
         spectral_norm(self.second)
 
-    def forward(self, x: Tensor, ops: Engine) -> Tensor:
-        return ops.conv(F.relu(ops.conv(x, self.first)), self.second, onto=x)
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(F.relu(self.first(x)))
 
 
 class DARTS(Network):
@@ -35,15 +35,15 @@ class DARTS(Network):
 
     def forward(self, image: Tensor, reference: Tensor) -> Tensor:
         """`reference` may have any size."""
-        ops, padded = self.engine, mirror_to_multiple(image, self.config.window)
-        with ops.reusing_buffers():
-            x = ops.conv(to_map(padded), self.first, exact=True)
-            for block in self.residual_blocks:
-                x = block(x, ops)
-            for factor, stage in zip(self.config.stages, self.stages, strict=True):
-                x = stage(x, to_map(middle(reference, factor * padded.shape[2], factor * padded.shape[3])), None, ops)
-            residual = to_image(ops.conv(x, self.last, exact=True))
-        return to_image(enlarged(to_map(image), 4)) + residual[..., : 4 * image.shape[2], : 4 * image.shape[3]]
+        x = full_precision(self.first, mirror_to_multiple(image, self.config.window))
+        height, width = x.shape[2:]
+        for block in self.residual_blocks:
+            x = block(x)
+        x = to_map(x)
+        for factor, stage in zip(self.config.stages, self.stages, strict=True):
+            x = stage(x, middle(reference, factor * height, factor * width), None)
+        residual = full_precision(self.last, to_image(x))
+        return enlarged(image, 4) + residual[..., : 4 * image.shape[2], : 4 * image.shape[3]]
 
 
 def middle(reference: Tensor, height: int, width: int) -> Tensor:

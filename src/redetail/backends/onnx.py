@@ -1,4 +1,4 @@
-"""The engine that ONNX export traces.
+"""The back end that ONNX export traces.
 
 The two self-attentions become single opaque calls, which `TRANSLATIONS` then spells out in ONNX operators. Tracing
 thus makes no assumption about the size, and the sort is a counting sort, with no TopK for TensorRT to cap.
@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from onnx import TensorProto
 from onnxscript import opset18
-from torch import Tensor, nn
+from torch import Tensor
 
-from redetail.ops.engine import Engine, dictionary_scores
-from redetail.ops.windows import WRAP_PENALTY, relative_positions
+from redetail.backends.base import Backend, StandIn
+from redetail.networks.atd.layer import Refinement
+from redetail.ops.attention import WRAP_PENALTY, GroupAttention, WindowAttention, dictionary_scores, relative_positions
 
 op: Any = opset18
 Value = Any  # a value in the ONNX graph
@@ -32,33 +33,34 @@ for _operation in (_windows, _groups):
     _operation.register_fake(lambda qkv, *_: qkv.new_empty(*qkv.shape[:3], qkv.shape[3] // 3))
 
 
-class OnnxEngine(Engine):
-    name = "onnx"
+class OnnxWindows(StandIn, WindowAttention, replaces=WindowAttention):
+    def forward(self, qkv: Tensor, table: Tensor, shift: int) -> Tensor:
+        return _windows(qkv, table[relative_positions(self.side)].permute(2, 0, 1).to(qkv.dtype), self.side, shift)
 
-    def dictionary_attention(
-        self, queries: Tensor, keys: Tensor, values: Tensor, onto: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        scores = dictionary_scores(queries, keys[:, None])
-        return onto + self._lowered(scores.softmax(-1)) @ self._lowered(values[:, None]), scores.argmax(-1)
 
-    def dictionary_summary(self, queries: Tensor, keys: Tensor, norm: nn.InstanceNorm1d, x: Tensor) -> Tensor:
+class OnnxGroups(StandIn, GroupAttention, replaces=GroupAttention):
+    def forward(self, qkv: Tensor, categories: Tensor, scale: Tensor | None) -> Tensor:
+        if scale is None:
+            scale = torch.full((1,), (qkv.shape[3] / 3 / self.heads) ** -0.5)
+        return _groups(qkv, categories, scale.to(qkv.dtype), self.entries, self.heads, self.size)
+
+
+class OnnxRefinement(StandIn, Refinement, replaces=Refinement):
+    """Never flattens the map, which would tie the trace to one size."""
+
+    def summary(self, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
         attention = dictionary_scores(queries, keys[:, None]).softmax(-1)  # [B, H, W, M]
         centred = attention - attention.mean((1, 2), keepdim=True)
-        logits = centred * (norm.weight * (centred.square().mean((1, 2), keepdim=True) + norm.eps).rsqrt())
+        logits = centred * (self.norm.weight * (centred.square().mean((1, 2), keepdim=True) + self.norm.eps).rsqrt())
         weights = (logits - logits.amax((1, 2), keepdim=True)).exp()  # the norm's offset cancels in a softmax
         return (weights.mT @ x).sum(1) / weights.sum((1, 2))[..., None]
 
-    def window_attention(self, qkv: Tensor, table: Tensor, side: int, shift: int) -> Tensor:
-        result: Tensor = _windows(qkv, table[relative_positions(side)].permute(2, 0, 1).to(qkv.dtype), side, shift)
-        return result
 
-    def category_attention(
-        self, qkv: Tensor, categories: Tensor, entries: int, heads: int, size: int, scale: Tensor | None = None
-    ) -> Tensor:
-        if scale is None:
-            scale = torch.full((1,), (qkv.shape[3] / 3 / heads) ** -0.5)
-        result: Tensor = _groups(qkv, categories, scale.to(qkv.dtype), entries, heads, size)
-        return result
+class OnnxBackend(Backend):
+    name = "onnx"
+
+    def stand_ins(self) -> list[type[StandIn]]:
+        return [OnnxWindows, OnnxGroups, OnnxRefinement]
 
 
 def _spell_windows(qkv: Value, bias: Value, side: int, shift: int) -> Value:

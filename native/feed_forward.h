@@ -1,0 +1,127 @@
+// The feed-forward network in two passes: u = [GELU(fc1(norm(x))), δ], then x + fc2(u + GELU(depthwise(u))).
+//
+// For training, each pass also keeps the slope of its GELU.
+#pragma once
+
+#include "activations.h"
+#include "convolution.h"
+#include "patch.h"
+
+namespace redetail {
+
+// The output of the first pass's convolution. δ is the row of `embeddings` for a pixel's category, if there are any.
+template <class T>
+struct Expanded {
+  Matrix<T> u, slopes;
+  Matrix<> embeddings;
+  const int32_t* categories;
+
+  void expect(Lookahead& lookahead, Size first, Size count) const {
+    lookahead.expect(u, first, count), lookahead.expect(slopes, first, count);
+  }
+
+  FLATTEN void write(Size first, Matrix<> sums) const {
+    for (Size i = 0, r = first; i < sums.rows; i++, r++) {
+      float* row = sums[i];
+      if (slopes) {
+        fill_row(u[r], sums.cols, [=](Size c, Size) {
+          const Gelu gelu = Activations<T>::gelu(load(row + c));
+          return store(row + c, gelu.slope), gelu.value;
+        });
+        copy_row(slopes[r], row, sums.cols);
+        fill_row(slopes[r] + sums.cols, embeddings.cols, [](Size, Size) { return splat(1.f); });
+      } else {
+        fill_row(u[r], sums.cols, [=](Size c, Size) { return Activations<T>::gelu(load(row + c)).value; });
+      }
+      if (embeddings) copy_row(u[r] + sums.cols, embeddings[categories[r]], embeddings.cols);
+    }
+  }
+};
+
+// A depthwise convolution as Python packed it: a row for each vector of channels, with its taps and then its bias.
+struct Depthwise {
+  Matrix<> weights;
+  Size kernel;
+
+  float* taps(Size channel) const { return weights[channel / kLanes]; }
+  float* bias(Size channel) const { return taps(channel) + kernel * kernel * kLanes; }
+};
+
+// One vector of channels of u + GELU(depthwise(u)), and of the slopes if they are wanted, in a row for each pixel.
+template <class T>
+FLATTEN void mix_neighbours(Patch& patch, Matrix<T> u, Depthwise depthwise, Size c, Matrix<T> mixed, Matrix<T> slopes) {
+  patch.read([=](Size pixel) { return load(u[pixel] + c, u.cols - c); });
+  patch.convolve(depthwise.taps(c), load(depthwise.bias(c)), [&, cols = patch.cols](Size y, Size x, Vec sum) {
+    const Gelu gelu = Activations<T>::gelu(sum);
+    store(mixed[y * cols + x] + c, patch.at(y, x) + gelu.value, kLanes);
+    if (slopes) store(slopes[y * cols + x] + c, gelu.slope, kLanes);
+  });
+}
+
+// The second pass. `kept_mixed`, which is fc2's input, and `kept_slopes` are both given or both absent.
+template <class T>
+void contract(Matrix<T> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matrix<> x, Matrix<> out, Matrix<T> kept_mixed,
+              Matrix<T> kept_slopes, int threads) {
+  constexpr Size kPixels = Patch::kHeight * Patch::kWidth, kLines = 3;
+  const Added output{out, x};
+  in_parallel(Patch::count(grid), 1, threads, [&](Jobs& jobs) {
+    Patch patch(grid, depthwise.kernel), next(grid, depthwise.kernel);
+    Tile<T> mixed(kPixels, u.cols), slopes(kept_slopes ? kPixels : 0, u.cols);
+    Tile<> sums(kLines * Patch::kWidth, out.cols);
+    Lookahead& lookahead = Lookahead::of_this_thread();
+    for (Range job; jobs.take(job);)
+      for (Size index = job.first; index < job.last; index++) {
+        patch.select(index), next.select(index + 1);
+        lookahead.restart();
+        for (Size y = 0; y < patch.rows; y++) output.expect(lookahead, patch.pixel(y, 0), patch.cols);
+        patch.expect(lookahead, kept_mixed), patch.expect(lookahead, kept_slopes);
+        next.expect_with_border(lookahead, u);
+        for (Size c = 0; c < u.cols; c += kLanes) mix_neighbours<T>(patch, u, depthwise, c, mixed, slopes);
+        for (Size y = 0; y < patch.rows; y++) {
+          const Size first = patch.pixel(y, 0), own = y * patch.cols;
+          if (y % kLines == 0) fc2.apply(mixed.slice(own, std::min(kLines, patch.rows - y) * patch.cols), sums);
+          output.write(first, sums.slice(y % kLines * patch.cols, patch.cols));
+          if (!kept_slopes) continue;
+          copy(kept_mixed.slice(first, patch.cols), mixed.slice(own, patch.cols));
+          copy(kept_slopes.slice(first, patch.cols), slopes.slice(own, patch.cols));
+        }
+      }
+  });
+}
+
+// From the gradient of fc2's input to that of fc1's output and of δ. `flipped` has its taps in reverse order,
+// and so has `grads`, which is added to.
+template <class T>
+void depthwise_backward(Matrix<T> u, Grid grid, Depthwise flipped, Matrix<T> first_slopes, Matrix<T> second_slopes,
+                        Matrix<T> mixed_grad, Matrix<T> expanded_grad, Matrix<> grads, int threads) {
+  sum_in_parallel(Patch::count(grid), 2, threads, [=](Jobs& jobs) FLATTEN {
+    Patch sum_grads(grid, flipped.kernel), next(grid, flipped.kernel), inputs(grid, 1);
+    Tile<> tile(grads.rows, grads.cols);
+    const Depthwise sums{tile, flipped.kernel};
+    Lookahead& lookahead = Lookahead::of_this_thread();
+    for (Range job; jobs.take(job);) {
+      tile.clear();
+      for (Size index = job.first; index < job.last; index++) {
+        sum_grads.select(index), inputs.select(index), next.select(index + 1);
+        lookahead.restart();
+        for (const Matrix<T>& map : {second_slopes, mixed_grad}) next.expect_with_border(lookahead, map);
+        for (const Matrix<T>& map : {u, first_slopes, expanded_grad}) next.expect(lookahead, map);
+        for (Size c = 0, rest = u.cols; rest > 0; c += kLanes, rest -= kLanes) {
+          sum_grads.read([&](Size p) { return load(mixed_grad[p] + c, rest) * load(second_slopes[p] + c, rest); });
+          inputs.read([&](Size p) { return load(u[p] + c, rest); });
+          sum_grads.correlate(inputs, sums.taps(c));
+          Vec bias_grad = load(sums.bias(c));
+          sum_grads.convolve(flipped.taps(c), Vec{}, [&](Size y, Size x, Vec sum) {
+            const Size p = inputs.pixel(y, x);
+            store(expanded_grad[p] + c, (load(mixed_grad[p] + c, rest) + sum) * load(first_slopes[p] + c, rest), rest);
+            bias_grad += sum_grads.at(y, x);
+          });
+          store(sums.bias(c), bias_grad);
+        }
+      }
+      jobs.in_order(job, [&] { add_to(grads, tile); });
+    }
+  });
+}
+
+}  // namespace redetail

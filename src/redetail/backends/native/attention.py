@@ -1,0 +1,130 @@
+"""The first half of an ATD layer on the kernels: x + TDCA + AC-MSA + SW-MSA."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from redetail.backends.native.kernels import Kernels
+from redetail.backends.native.operation import Operation, Tensors
+from redetail.backends.native.projection import Projection
+
+
+class Windows(NamedTuple):
+    side: int
+    shift: int
+    scale: float
+
+
+class Groups(NamedTuple):
+    entries: int
+    size: int
+    heads: int
+    scale: float
+
+
+def bias_rows(table: Tensor, side: int) -> Tensor:
+    """The position bias as `native/windows.h` reads it: [heads, key's x · y offset · query's x]."""
+    by_offset = table.T.unflatten(1, (2 * side - 1, -1))
+    return by_offset.unfold(2, side, 1).flip(2).transpose(1, 2).flatten(1).contiguous()
+
+
+class Branches(Operation):
+    """`into` gives qkv and then any dictionary queries. `out_of` takes the groups' result, if any, and the windows'."""
+
+    def __init__(self, run: Kernels, into: tuple[Tensor, Tensor], out_of: tuple[Tensor, Tensor], bias: Tensor) -> None:
+        super().__init__(run, *into, *out_of, bias)
+        weight, offset = into
+        split = 3 * weight.shape[1]
+        self.qkv = Projection(run, weight[:split], offset[:split], normed=True)
+        self.query = Projection.in_fp32(run, weight[split:], offset[split:]) if len(weight) > split else None
+        self.proj, self.bias = Projection(run, *out_of), bias.detach()
+
+    def forward(  # type: ignore[override]
+        self,
+        x: Tensor,
+        keys: Tensor | None,
+        values: Tensor | None,
+        learned_scale: Tensor | None,
+        windows: Windows,
+        groups: Groups | None,
+        overwrite: bool,
+    ) -> tuple[Any, Tensors]:
+        """Gives the new map, the categories, and the dictionary's queries. `groups` holds the scale's value."""
+        run, width, joined = self.run, x.shape[-1], self.proj.inputs
+        self.windows, self.groups = windows, groups
+        if self.training:
+            attended, qkv = run.operands(x, joined), run.operands(x, 3 * width)
+        else:  # the windows come last, and leave their result where the queries were
+            both = run.operands(x, joined + 2 * width)
+            attended, qkv = both[..., :joined], both[..., -3 * width :]
+        self.qkv(x, qkv)
+
+        shortcut, out, categories, queries = x, x if overwrite else run.floats(x), None, None
+        if self.query:
+            shortcut, categories = out, torch.empty(x.shape[:3].numel(), dtype=torch.int32)
+            queries = torch.empty(*x.shape[:3], self.query.outputs)
+            for own_keys, own_values, own_x, *results in _by_dictionary(keys, values, x, out, categories, queries):
+                run("dictionary", own_x, *self.query.packed, own_keys, own_values, qkv, *results)
+        if groups:
+            run("groups", qkv, categories, *groups, attended[..., :width], None)
+        run("windows", qkv, self.bias, *windows, attended[..., -width:], None, False, None)
+        self.proj(attended, out, shortcut)
+        return (out, categories, queries), (x, keys, values, learned_scale, qkv, attended, categories, queries)
+
+    def backward(self, kept: Any, grad: Tensor, _: Tensor, queries_grad: Tensor) -> Tensors:  # type: ignore[override]
+        x, keys, values, learned_scale, qkv, attended, categories, queries = kept
+        (into, _, out_of, *_), run, width = self.weights, self.run, x.shape[-1]
+        out_of_grads = self.proj.weight_grads(attended, grad)
+        attended_grad = self.proj.input_grad(out_of, grad, run.operands(attended))
+
+        into_grad, bias_grad = run.operands(x, len(into)), torch.zeros_like(self.bias)
+        qkv_grad, own_queries_grad = into_grad[..., : 3 * width], into_grad[..., 3 * width :]
+        keys_grad = values_grad = scale_grad = None
+        if self.groups:
+            run("groups", qkv, categories, *self.groups, attended_grad[..., :width], qkv_grad)
+            if learned_scale is not None:
+                scale_grad = (qkv[..., :width].float() * qkv_grad[..., :width]).sum() / learned_scale
+        run(
+            "windows",
+            qkv,
+            self.bias,
+            *self.windows,
+            attended_grad[..., -width:],
+            qkv_grad,
+            bool(self.groups),
+            bias_grad,
+        )
+        if self.query:
+            keys_grad, values_grad = torch.zeros_like(keys), torch.zeros_like(values)
+            parts = _by_dictionary(keys, values, queries, grad, own_queries_grad, keys_grad, values_grad)
+            for own_keys, own_values, own_queries, *grads in parts:
+                run("dictionary_backward", own_queries, own_keys, own_values, *grads)
+            if queries_grad is not None:
+                own_queries_grad += queries_grad
+
+        into_grads = self.qkv.weight_grads(x, into_grad)
+        x_grad = self.qkv.through_norm(into, x, into_grad, grad)
+        return *into_grads, *out_of_grads, bias_grad, x_grad, keys_grad, values_grad, scale_grad
+
+
+def _by_dictionary(keys: Any, *others: Any) -> Iterator[tuple[Tensor, ...]]:
+    """All images share the first layer's dictionary. Once it has been refined, each has its own."""
+    return zip(*(tensor.chunk(len(keys)) for tensor in (keys, *others)), strict=True)
+
+
+class WindowsAlone(Operation):
+    def __init__(self, run: Kernels, bias: Tensor, windows: Windows) -> None:
+        super().__init__(run, bias)
+        self.settings = bias, *windows
+
+    def forward(self, qkv: Tensor) -> tuple[Tensor, Tensors]:  # type: ignore[override]
+        out = self.run.operands(qkv, qkv.shape[-1] // 3)
+        self.run("windows", qkv, *self.settings, out, None, False, None)
+        return out, (qkv,)
+
+    def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]
+        bias_grad, qkv_grad = torch.zeros_like(self.weights[0]), self.run.operands(*kept)
+        self.run("windows", *kept, *self.settings, grad, qkv_grad, False, bias_grad)
+        return bias_grad, qkv_grad

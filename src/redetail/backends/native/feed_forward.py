@@ -1,0 +1,57 @@
+"""The second half of an ATD layer on the kernels: x + FFN."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from redetail.backends.native.kernels import Kernels
+from redetail.backends.native.operation import Operation, Tensors
+from redetail.backends.native.projection import Projection
+
+Weights = tuple[Tensor, Tensor]
+
+
+class FeedForward(Operation):
+    def __init__(self, run: Kernels, fc1: Weights, depthwise: Weights, fc2: Weights) -> None:
+        by_channel = torch.column_stack(depthwise)
+        # [vectors of channels, each tap and then the bias, lanes]
+        taps = F.pad(by_channel, (0, 0, 0, -len(by_channel) % run.lanes)).unflatten(0, (-1, run.lanes)).mT.contiguous()
+        super().__init__(run, *fc1, taps, *fc2)
+        self.fc1, self.fc2 = Projection(run, *fc1, normed=True), Projection(run, *fc2)
+        self.taps, self.kernel = taps.detach(), round(depthwise[0].shape[1] ** 0.5)
+
+    def forward(self, x: Tensor, embeddings: Tensor | None, categories: Tensor | None) -> tuple[Tensor, Tensors]:  # type: ignore[override]
+        """Inference overwrites `x`."""
+        run = self.run
+        u, out = run.operands(x, self.fc2.inputs), run.floats(x) if self.training else x
+        mixed, first_slopes, second_slopes = (run.operands(u) if self.training else None for _ in range(3))
+        run("expand", x, *self.fc1.packed, embeddings, categories, u, first_slopes)
+        run("contract", u, self.taps.flatten(1), self.kernel, *self.fc2.packed, x, out, mixed, second_slopes)
+        return out, (x, embeddings, categories, u, mixed, first_slopes, second_slopes)
+
+    def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]
+        x, embeddings, categories, u, mixed, *slopes = kept
+        (fc1, _, _, fc2, _), run = self.weights, self.run
+        fc2_grads = self.fc2.weight_grads(mixed, grad)
+        mixed_grad = self.fc2.input_grad(fc2, grad, run.operands(u))
+
+        expanded_grad, taps_grad = run.operands(u), torch.zeros_like(self.taps)
+        flipped = _flipped(self.taps).flatten(1)
+        run("depthwise_backward", u, flipped, self.kernel, *slopes, mixed_grad, expanded_grad, taps_grad.flatten(1))
+        del mixed_grad
+
+        hidden_grad, embeddings_grad = expanded_grad[..., : len(fc1)], None
+        if embeddings is not None:
+            by_channel = expanded_grad[..., len(fc1) :].flatten(0, 2).T.float()
+            places = categories.long().expand_as(by_channel)
+            embeddings_grad = torch.zeros_like(embeddings.T).scatter_add_(1, places, by_channel).T
+        fc1_grads = self.fc1.weight_grads(x, hidden_grad)
+        x_grad = self.fc1.through_norm(fc1, x, hidden_grad, grad)
+        return *fc1_grads, _flipped(taps_grad), *fc2_grads, x_grad, embeddings_grad
+
+
+def _flipped(taps: Tensor) -> Tensor:
+    """The taps in reverse order, with the bias still last."""
+    return taps.flip(1).roll(-1, 1)

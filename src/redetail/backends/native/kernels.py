@@ -1,0 +1,40 @@
+"""Calls a kernel with tensors."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from redetail.backends.native.buffers import Buffers
+from redetail.backends.native.library import kernels
+
+
+@dataclass(frozen=True)
+class Kernels:
+    instruction_set: str
+    dtype: torch.dtype  # of the operands of products; sums and the residual stream are fp32
+    buffers: Buffers
+
+    def __call__(self, name: str, *arguments: object) -> None:
+        getattr(kernels(self.instruction_set), name)(*map(_plain, arguments), torch.get_num_threads())
+
+    @property
+    def lanes(self) -> int:
+        return kernels(self.instruction_set).LANES
+
+    def fingerprint(self, tensor: Tensor) -> int:
+        return kernels(self.instruction_set).fingerprint(tensor.detach().numpy().ravel())
+
+    def floats(self, like: Tensor, width: int | None = None) -> Tensor:
+        """An uninitialised fp32 map with the pixels of `like`."""
+        return self.buffers.take(*like.shape[:-1], width or like.shape[-1])
+
+    def operands(self, like: Tensor, width: int | None = None) -> Tensor:
+        """The same in the operands' type."""
+        return self.buffers.take(*like.shape[:-1], width or like.shape[-1], dtype=self.dtype)
+
+
+def _plain(value: object) -> object:
+    if not isinstance(value, Tensor):
+        return value
+    return (value.view(torch.int16) if value.dtype == torch.bfloat16 else value.detach()).numpy()

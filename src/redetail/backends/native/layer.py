@@ -1,0 +1,109 @@
+"""The stand-ins for ATD's layer, which is where nearly all the time goes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from redetail.backends.base import Checkpointed, StandIn, tracing
+from redetail.backends.native.attention import Branches, Groups, Windows, bias_rows
+from redetail.backends.native.feed_forward import FeedForward
+from redetail.backends.native.fused import Fused
+from redetail.backends.native.kernels import Kernels
+from redetail.backends.native.projection import after_norm, weights_of
+from redetail.networks.atd.layer import ACMSA, CFFN, SWMSA, TDCA, Layer, LayerStack, Refinement
+from redetail.ops.attention import DictionaryAttention, GroupAttention, WindowAttention, dictionary_scores
+
+
+class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
+    parts = {  # noqa: RUF012
+        "norm": nn.LayerNorm, "qkv": nn.Linear,
+        "tdca": TDCA, "tdca.attention": DictionaryAttention,
+        "tdca.query": nn.Linear, "tdca.key": nn.Linear, "tdca.value": nn.Linear,
+        "acmsa": ACMSA, "acmsa.attention": GroupAttention, "acmsa.proj": nn.Linear,
+        "swmsa": SWMSA, "swmsa.attention": WindowAttention, "swmsa.proj": nn.Linear,
+        "ffn": CFFN, "ffn.norm": nn.LayerNorm, "ffn.depthwise": nn.Conv2d,
+        "ffn.fc1": nn.Linear, "ffn.category": nn.Linear, "ffn.fc2": nn.Linear,
+        "refinement": Refinement, "refinement.norm": nn.InstanceNorm1d,
+    }  # fmt: skip
+
+    def kernels_for(self, *inputs: Any) -> Kernels | None:
+        run = super().kernels_for(*inputs)
+        return run if run and self.ffn.depthwise.groups == self.ffn.depthwise.in_channels else None
+
+    def fused(self, run: Kernels, x: Tensor, dictionary: Tensor, overwrite: bool = False) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        branches, feed_forward = self.packed(run, lambda: (self._branches(run), self._feed_forward(run)))
+        keys = values = scale = groups = embeddings = None
+        if self.tdca is not None:
+            keys, values = self.tdca.keys(dictionary), self.tdca.value(dictionary)
+        if self.acmsa is not None:
+            scale, attention = self.acmsa.scale(), self.acmsa.attention
+            factor = (x.shape[-1] / attention.heads) ** -0.5 if scale is None else scale.item()
+            groups = Groups(dictionary.shape[1], attention.size, attention.heads, factor)
+        if self.ffn.category is not None:
+            embeddings = self.ffn.category(dictionary[0])
+        head_width = x.shape[-1] / self.swmsa.position_bias.shape[1]
+        windows = Windows(self.swmsa.attention.side, self.swmsa.shift, head_width**-0.5)
+
+        x, categories, queries = branches(x.float().contiguous(), keys, values, scale, windows, groups, overwrite)
+        x = feed_forward(x, embeddings, categories)
+        if self.refinement is not None:
+            with torch.autocast("cpu", torch.bfloat16, enabled=run.dtype == torch.bfloat16):
+                dictionary = self.refinement(dictionary, queries, keys, x)
+        return x, dictionary
+
+    def _branches(self, run: Kernels) -> Branches:
+        """Projections that share an input are merged, and so are those whose results are added."""
+        into = [weights_of(self.qkv)] + ([] if self.tdca is None else [weights_of(self.tdca.query)])
+        out_of = [weights_of(branch.proj) for branch in (self.acmsa, self.swmsa) if branch is not None]
+        return Branches(
+            run,
+            after_norm(self.norm, torch.cat([weight for weight, _ in into]), torch.cat([bias for _, bias in into])),
+            (torch.cat([weight for weight, _ in out_of], 1), torch.stack([bias for _, bias in out_of]).sum(0)),
+            bias_rows(self.swmsa.position_bias, self.swmsa.attention.side),
+        )
+
+    def _feed_forward(self, run: Kernels) -> FeedForward:
+        ffn = self.ffn
+        return FeedForward(
+            run, after_norm(ffn.norm, *weights_of(ffn.fc1)), weights_of(ffn.depthwise), weights_of(ffn.fc2)
+        )
+
+
+class NativeStack(StandIn, LayerStack, replaces=LayerStack):
+    """If no one can see between the layers, all but the first work in place."""
+
+    def forward(self, x: Tensor, dictionary: Tensor | None) -> Tensor:
+        if tracing() or torch.is_grad_enabled():
+            return super().forward(x, dictionary)
+        runs = [layer.kernels_for(x, dictionary) if isinstance(layer, NativeLayer) else None for layer in self]
+        if not all(runs):
+            return super().forward(x, dictionary)
+        with torch.autocast("cpu", enabled=False):
+            for index, (layer, run) in enumerate(zip(self, runs, strict=True)):
+                x, dictionary = layer.fused(run, x, dictionary, overwrite=index > 0)  # type: ignore[operator]
+        return x
+
+
+class NativeRefinement(Fused, Refinement, replaces=Refinement):
+    parts = {"norm": nn.InstanceNorm1d}  # noqa: RUF012
+
+    def kernels_for(self, *inputs: Any) -> Kernels | None:
+        return None if torch.is_grad_enabled() else super().kernels_for(*inputs)
+
+    def fused(self, run: Kernels, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:  # type: ignore[override]
+        images = zip(queries.flatten(1, 2), keys.expand(len(x), -1, -1), x, strict=True)
+        summaries = [self._summary(run, *(tensor.float().contiguous() for tensor in image)) for image in images]
+        return torch.stack(summaries).lerp(dictionary, self.sigma.sigmoid())
+
+    def _summary(self, run: Kernels, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
+        # Moments about a rough mean lose no digits to cancellation.
+        pivots = dictionary_scores(queries[:: len(queries) // 256 + 1], keys).softmax(-1).mean(0)
+        moments = torch.tensor([0.0, 0.0, 1.0, -1.0]).repeat(len(keys), 1)
+        run("moments", queries, keys, pivots, moments)
+        mean, mean_square = moments[:, :2].T / len(queries)
+        slopes = self.norm.weight * (mean_square - mean.square() + self.norm.eps).rsqrt()
+        peaks = pivots + torch.where(slopes < 0, moments[:, 2], moments[:, 3])
+        sums, totals = torch.zeros(len(keys), x.shape[-1]), torch.zeros(len(keys))
+        run("summary", queries, keys, torch.stack([slopes, peaks], 1), x, torch.empty(1, dtype=run.dtype), sums, totals)
+        return sums / totals[:, None]

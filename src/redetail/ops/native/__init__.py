@@ -1,1 +1,0 @@
-"""The native CPU engine: the C++ kernels of `native/`, behind the same operations as the PyTorch engine."""

@@ -63,4 +63,4 @@ def plain_class(module: nn.Module) -> type[nn.Module]:
 
 
 def tracing() -> bool:
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]

@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 
 from redetail.backends.base import StandIn, tracing
-from redetail.networks import ATD, ATDU, DARTS, AlignedDARTS
+from redetail.networks.atd.residual import ATD
+from redetail.networks.atd.unet import ATDU
+from redetail.networks.darts.aligned import AlignedDARTS
+from redetail.networks.darts.paper import DARTS
 
 
 class Whole(StandIn):

@@ -1,8 +1,10 @@
 """Networks by name."""
 
 from redetail.errors import nearest_hint, require
-from redetail.networks import Config, DARTSConfig, Network, build
+from redetail.networks import Config, build
 from redetail.networks.atd.presets import ATD, ATD_LIGHT, ATD_U, CVPR_ATD, CVPR_ATD_LIGHT, TINY
+from redetail.networks.base import Network
+from redetail.networks.darts.config import DARTSConfig
 from redetail.schema import parse
 
 TINY_DARTS = DARTSConfig(width=32, stages=(1, 2), heads=2, ratio=2.0, base=TINY, closable=True, like_with_like=True)

@@ -41,7 +41,7 @@ class Branches(Operation):
         self.query = Projection.in_fp32(run, weight[split:], offset[split:]) if len(weight) > split else None
         self.proj, self.bias = Projection(run, *out_of), bias.detach()
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         x: Tensor,
         keys: Tensor | None,
@@ -75,7 +75,7 @@ class Branches(Operation):
 
     def backward(self, kept: Any, grad: Tensor, _: Tensor, queries_grad: Tensor) -> Tensors:  # type: ignore[override]
         x, keys, values, learned_scale, qkv, attended, categories, queries = kept
-        (into, _, out_of, *_), run, width = self.weights, self.run, x.shape[-1]
+        into, out_of, run, width = self.weights[0], self.weights[2], self.run, x.shape[-1]
         out_of_grads = self.proj.weight_grads(attended, grad)
         attended_grad = self.proj.input_grad(out_of, grad, run.operands(attended))
 
@@ -119,7 +119,7 @@ class WindowsAlone(Operation):
         super().__init__(run, bias)
         self.settings = bias, *windows
 
-    def forward(self, qkv: Tensor) -> tuple[Tensor, Tensors]:  # type: ignore[override]
+    def forward(self, qkv: Tensor) -> tuple[Tensor, Tensors]:
         out = self.run.operands(qkv, qkv.shape[-1] // 3)
         self.run("windows", qkv, *self.settings, out, None, False, None)
         return out, (qkv,)

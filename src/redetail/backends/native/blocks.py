@@ -28,7 +28,7 @@ class Convolution(Operation):
         self.projection = Projection(run, *weights, 1 if linear else layer.weight.shape[-1])
         self.output = run.operands if linear else run.floats
 
-    def forward(self, x: Tensor, shortcut: Tensor | None = None) -> tuple[Tensor, Tensors]:  # type: ignore[override]
+    def forward(self, x: Tensor, shortcut: Tensor | None = None) -> tuple[Tensor, Tensors]:
         self.needs_input_grad = x.requires_grad
         return self.projection(x, self.output(x, self.projection.outputs), shortcut), (x,)
 
@@ -40,7 +40,7 @@ class Convolution(Operation):
 
 
 class Norm(Operation):
-    def forward(self, x: Tensor, gain: Tensor, offset: Tensor) -> tuple[Tensor, Tensors]:  # type: ignore[override]
+    def forward(self, x: Tensor, gain: Tensor, offset: Tensor) -> tuple[Tensor, Tensors]:
         out = self.run.floats(x)
         self.run("norm", x, gain, offset, out)
         return out, (x, gain)
@@ -60,29 +60,29 @@ class OnMaps(Fused):
 
 
 class NativeLinear(OnMaps, nn.Linear, replaces=nn.Linear):
-    def fused(self, run: Kernels, x: Tensor) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, x: Tensor) -> Tensor:
         return self.packed(run, lambda: Convolution(run, self))(x.contiguous())
 
 
 class NativeConv2d(OnMaps, nn.Conv2d, replaces=nn.Conv2d):
-    def fused(self, run: Kernels, image: Tensor) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, image: Tensor) -> Tensor:
         return to_image(self.packed(run, lambda: Convolution(run, self))(to_map(image)))
 
 
 class NativeLayerNorm(OnMaps, nn.LayerNorm, replaces=nn.LayerNorm):
-    def fused(self, run: Kernels, x: Tensor) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, x: Tensor) -> Tensor:
         return Norm(run)(x.float().contiguous(), self.weight, self.bias)
 
 
 class NativeResidualConv(OnMaps, ResidualConv, replaces=ResidualConv):
     parts = {"inner": Layers, "last": nn.Conv2d}  # noqa: RUF012
 
-    def fused(self, run: Kernels, x: Tensor, shortcut: Tensor) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, x: Tensor, shortcut: Tensor) -> Tensor:
         return self.packed(run, lambda: Convolution(run, self.last))(x.contiguous(), shortcut.float().contiguous())
 
 
 class NativeWindows(Fused, TorchWindows, replaces=WindowAttention):
-    def fused(self, run: Kernels, qkv: Tensor, table: Tensor, shift: int) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, qkv: Tensor, table: Tensor, shift: int) -> Tensor:
         windows = Windows(self.side, shift, (qkv.shape[-1] / 3 / table.shape[1]) ** -0.5)
         return WindowsAlone(run, bias_rows(table.float(), self.side), windows)(qkv.to(run.dtype).contiguous())
 
@@ -110,7 +110,7 @@ class Head(OnMaps):
 class NativeOneStepHead(Head, OneStepHead, replaces=OneStepHead):
     parts = {"last": nn.Conv2d}  # noqa: RUF012
 
-    def fused(self, run: Kernels, y: Tensor) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, y: Tensor) -> Tensor:
         return to_image(
             self.packed(run, lambda: ShuffledConvolution(run, self.last, self.factor, exact=True))(to_map(y))
         )
@@ -119,15 +119,10 @@ class NativeOneStepHead(Head, OneStepHead, replaces=OneStepHead):
 class NativePixelShuffleHead(Head, PixelShuffleHead, replaces=PixelShuffleHead):
     parts = {"steps": Layers} | dict.fromkeys(["first", "steps.0", "steps.1", "steps.2", "last"], nn.Conv2d)
 
-    def fused(self, run: Kernels, y: Tensor) -> Tensor:  # type: ignore[override]
-        first, *steps = self.packed(
-            run,
-            lambda: [
-                Convolution(run, self.first),
-                *(ShuffledConvolution(run, step, self.factor) for step in self.steps),
-            ],
-        )
-        y = F.leaky_relu_(first(to_map(y)), 0.01)
+    def fused(self, run: Kernels, y: Tensor) -> Tensor:
+        steps = self.packed(run, lambda: [ShuffledConvolution(run, step, self.factor) for step in self.steps])
+        with run.autocast():
+            y = to_map(F.leaky_relu_(self.first(y), 0.01))
         for step in steps:
             y = step(y)
         return self.last(to_image(y))

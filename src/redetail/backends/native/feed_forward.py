@@ -22,7 +22,7 @@ class FeedForward(Operation):
         self.fc1, self.fc2 = Projection(run, *fc1, normed=True), Projection(run, *fc2)
         self.taps, self.kernel = taps.detach(), round(depthwise[0].shape[1] ** 0.5)
 
-    def forward(self, x: Tensor, embeddings: Tensor | None, categories: Tensor | None) -> tuple[Tensor, Tensors]:  # type: ignore[override]
+    def forward(self, x: Tensor, embeddings: Tensor | None, categories: Tensor | None) -> tuple[Tensor, Tensors]:
         """Inference overwrites `x`."""
         run = self.run
         u, out = run.operands(x, self.fc2.inputs), run.floats(x) if self.training else x

@@ -64,7 +64,8 @@ class Fused(StandIn):
         vars(self).pop("_packed", None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_packed"}
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name != "_packed"}
 
 
 def _watched() -> bool:

@@ -25,6 +25,10 @@ class Kernels:
     def fingerprint(self, tensor: Tensor) -> int:
         return kernels(self.instruction_set).fingerprint(tensor.detach().numpy().ravel())
 
+    def autocast(self) -> torch.autocast:
+        """Makes a fused block that is called from another choose these same kernels."""
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
     def floats(self, like: Tensor, width: int | None = None) -> Tensor:
         """An uninitialised fp32 map with the pixels of `like`."""
         return self.buffers.take(*like.shape[:-1], width or like.shape[-1])

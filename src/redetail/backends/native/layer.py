@@ -31,7 +31,7 @@ class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
         run = super().kernels_for(*inputs)
         return run if run and self.ffn.depthwise.groups == self.ffn.depthwise.in_channels else None
 
-    def fused(self, run: Kernels, x: Tensor, dictionary: Tensor, overwrite: bool = False) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def fused(self, run: Kernels, x: Tensor, dictionary: Tensor, overwrite: bool = False) -> tuple[Tensor, Tensor]:
         branches, feed_forward = self.packed(run, lambda: (self._branches(run), self._feed_forward(run)))
         keys = values = scale = groups = embeddings = None
         if self.tdca is not None:
@@ -48,7 +48,7 @@ class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
         x, categories, queries = branches(x.float().contiguous(), keys, values, scale, windows, groups, overwrite)
         x = feed_forward(x, embeddings, categories)
         if self.refinement is not None:
-            with torch.autocast("cpu", torch.bfloat16, enabled=run.dtype == torch.bfloat16):
+            with run.autocast():
                 dictionary = self.refinement(dictionary, queries, keys, x)
         return x, dictionary
 
@@ -91,7 +91,7 @@ class NativeRefinement(Fused, Refinement, replaces=Refinement):
     def kernels_for(self, *inputs: Any) -> Kernels | None:
         return None if torch.is_grad_enabled() else super().kernels_for(*inputs)
 
-    def fused(self, run: Kernels, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:  # type: ignore[override]
+    def fused(self, run: Kernels, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
         images = zip(queries.flatten(1, 2), keys.expand(len(x), -1, -1), x, strict=True)
         summaries = [self._summary(run, *(tensor.float().contiguous() for tensor in image)) for image in images]
         return torch.stack(summaries).lerp(dictionary, self.sigma.sigmoid())

@@ -24,7 +24,7 @@ class Operation(ABC):
         if not self.training:
             return self.forward(*inputs)[0]
         self.run.buffers.training = True
-        return _Node.apply(self, *self.weights, *inputs)
+        return _Node.apply(self, *self.weights, *inputs)  # type: ignore[no-untyped-call]
 
     @abstractmethod
     def forward(self, *inputs: Any) -> tuple[Any, Tensors]:

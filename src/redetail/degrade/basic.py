@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import torch.nn.functional as F
 from numpy.random import RandomState
 from torch import Tensor
 
 from redetail.degrade.camera import Camera
-from redetail.degrade.steps import Range, compress, log_uniform, reduce, white_noise
+from redetail.degrade.steps import Range, compress_off_grid, log_uniform, reduce, white_noise
 from redetail.errors import require
 from redetail.ops.pixels import quantise
 
@@ -53,6 +52,5 @@ class Jpeg:
 
     def __call__(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
         top, left = random.randint(16, size=2).tolist() if random.rand() < self.off_grid else (0, 0)
-        moved = F.pad(image, (left, 0, top, 0), mode="replicate")
         quality = round(log_uniform(self.quality, random))
-        return compress(moved, quality, random.rand() < self.full_chroma)[:, top:, left:]
+        return compress_off_grid(image, quality, random.rand() < self.full_chroma, (top, left))

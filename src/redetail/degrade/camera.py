@@ -6,8 +6,7 @@ from typing import Literal
 from numpy.random import RandomState
 from torch import Tensor
 
-from redetail.degrade.steps import Range, compress, reduce, white_noise
-from redetail.errors import require
+from redetail.degrade.steps import Range, compress, reduce, require_ranges, white_noise
 from redetail.ops.pixels import quantise
 from redetail.ops.resize import blur
 
@@ -26,7 +25,7 @@ class Camera:
     quality: tuple[int, int] = (60, 110)  # above 100 there is no JPEG
 
     def __post_init__(self) -> None:
-        _require_ranges(self.sigma, self.shot, self.grain, self.tint, self.quality)
+        require_ranges(self.sigma, self.shot, self.grain, self.tint, self.quality)
 
     def __call__(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
         noise = white_noise(image, random)
@@ -49,7 +48,7 @@ class Mild:
     spared: float = 0.35  # the chance of leaving out the blur, and of leaving out the noise
 
     def __post_init__(self) -> None:
-        _require_ranges(self.blur, self.sigma, self.quality)
+        require_ranges(self.blur, self.sigma, self.quality)
 
     def __call__(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
         if (width := scale * random.uniform(*self.blur)) > _FAINT and random.rand() >= self.spared:
@@ -63,8 +62,3 @@ class Mild:
 def _saved(image: Tensor, qualities: tuple[int, int], random: RandomState) -> Tensor:
     quality = random.randint(qualities[0], qualities[1] + 1)
     return quantise(image) if quality > 100 else compress(image, quality, full_chroma=random.rand() < 0.25)
-
-
-def _require_ranges(*ranges: Range) -> None:
-    for low, high in ranges:
-        require(0 <= low <= high, f"a range must go up from 0 or more, not from {low} to {high}")

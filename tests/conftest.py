@@ -10,6 +10,7 @@ from hypothesis import register_random, settings
 
 from redetail.cli import run
 from tests.helpers import SMALL, saved_model
+from tests.stand_ins import seeded_resnet
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # workers, and the commands that they start, must not fight over cores
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -79,3 +80,8 @@ def cli(capsys):
         return Finished(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def resnet(tmp_path_factory):
+    return seeded_resnet(tmp_path_factory.mktemp("resnet") / "resnet.safetensors")

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from redetail.train.team import Team
+from redetail.train.trainer import Setup
 from safetensors.torch import load_file
 
 from redetail.backends import choose_backend, choose_device, prepare
@@ -13,8 +15,6 @@ from redetail.train.images import Source
 from redetail.train.loop import train
 from redetail.train.observer import Observer
 from redetail.train.recipes import find_recipe
-from redetail.train.team import Team
-from redetail.train.trainer import Setup
 from redetail.weights.reading import read_checkpoint
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")]

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from redetail.batch.api import restore_file, restore_folder
     from redetail.batch.options import Options
     from redetail.batch.outcome import Outcome
+    from redetail.batch.preview import preview
+    from redetail.networks.presets import build_network
     from redetail.restore.model import Model, load
 
 __version__ = "0.1.0"
@@ -22,7 +24,9 @@ __all__ = [
     "Outcome",
     "RedetailError",
     "UsageError",
+    "build_network",
     "load",
+    "preview",
     "restore_file",
     "restore_folder",
 ]
@@ -31,7 +35,9 @@ _HOMES = {
     "Model": "restore.model",
     "Options": "batch.options",
     "Outcome": "batch.outcome",
+    "build_network": "networks.presets",
     "load": "restore.model",
+    "preview": "batch.preview",
     "restore_file": "batch.api",
     "restore_folder": "batch.api",
 }

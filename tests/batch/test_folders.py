@@ -3,12 +3,14 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import redetail
+from redetail.weights.catalogue import default_model
 from tests.batch.mixed import counts, kill_after, make_archive
-from tests.helpers import COMMAND, photo, save, tree
+from tests.helpers import COMMAND, SAMPLE, photo, save, tree
 
 
 def test_the_tree_is_mirrored_and_a_bad_file_stops_no_other(upscale, photos, tmp_path):
@@ -97,9 +99,13 @@ def test_flags_that_people_know(cli, plain_x2, photos, flags, name, size):
     assert Image.open(photos / name).size == size
 
 
-def test_the_default_model_follows_the_file_and_is_named(cli, photos):
-    lines = cli("upscale", photos).err.splitlines()
-    assert "a_x4.jpg (model atd-tiny-photo-x4)" in lines[0] and "b_x4.png (model atd-tiny-x4)" in lines[1]
+@pytest.mark.parametrize("scale", [2, 4])
+def test_the_default_model_follows_the_pixels_and_is_named(cli, tmp_path, scale):
+    clean = np.array(Image.open(SAMPLE).resize((100, 66), Image.Resampling.BICUBIC))
+    save(tmp_path / "in/clean.jpg", clean, quality=100, subsampling=0)
+    save(tmp_path / "in/screenshot.png", np.array(Image.open(save(tmp_path / "old.jpg", clean, quality=50)))[3:, 5:])
+    lines = cli("upscale", tmp_path / "in", "-s", scale).err.splitlines()
+    assert f"(model atd-tiny-x{scale})" in lines[0] and f"(model {default_model('upscale', scale, True)})" in lines[1]
 
 
 def test_python_gives_what_the_command_gives(upscale, plain_x2, photos, tmp_path):

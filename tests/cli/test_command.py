@@ -1,12 +1,14 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import redetail
 from redetail import errors
 from redetail.cli import app
-from tests.helpers import photo, save
+from tests.helpers import difference, photo, save
 
 
 def test_help_and_import_need_no_heavy_library():
@@ -75,3 +77,34 @@ def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch, tmp_path):
     cli("serve").refused(2, "pip install '.[web]'")
     cli("export", "-o", tmp_path / "a.onnx").refused(2, "pip install '.[onnx]'")
     cli("upscale", save(tmp_path / "a.png", photo()), "--ray", "auto").refused(2, "pip install '.[ray]'")
+
+
+def test_strength_and_wrap_reach_the_picture_and_outdate_an_output(cli, tmp_path):
+    pixels, source, out = photo(24, 24), tmp_path / "a.png", tmp_path / "out.png"
+    save(source, pixels)
+    model = redetail.load("atd-tiny-x2")
+    for flags, options in {(): {}, ("--strength", 0.25): {"strength": 0.25}, ("--wrap",): {"wrap": True}}.items():
+        assert cli("upscale", source, "-m", "atd-tiny-x2", "-o", out, *flags, "--json").json["done"] == 1
+        assert np.array_equal(Image.open(out), model(pixels, **options))
+    assert cli("denoise", source, "-o", tmp_path / "same.png", "--strength", 0).status == 0
+    assert np.array_equal(Image.open(tmp_path / "same.png"), pixels)
+    cli("dejpeg", source, "--strength", "nan").refused(2, "0..1")
+
+
+def test_a_fine_jpeg_is_bounded_by_its_own_tables(cli, tmp_path):
+    source = save(tmp_path / "a.jpg", photo(32, 32), quality=100, subsampling=0)
+    cli("dejpeg", source, "-o", tmp_path / "out.png")
+    assert difference(Image.open(tmp_path / "out.png"), Image.open(source)).mean() < 0.01
+
+
+def test_a_preview_shows_each_choice_as_the_real_run_would_give_it(cli, plain_x2, tmp_path):
+    pixels = photo(40, 230, left=20)
+    source = save(tmp_path / "a.png", pixels)
+    assert cli("preview", source, "-m", "atd-tiny-x2", "-m", plain_x2, "--at", "229,0").status == 0
+    sheet = np.array(Image.open(tmp_path / "a_preview.png"))
+    assert sheet.shape == (26 + 80, 3 * 390 - 6, 3) and sheet[:26, 390:774].min() < 100
+    assert difference(sheet[26:, 780:], redetail.load(plain_x2)(pixels)[:, -384:]).max() <= 1
+    assert np.array_equal(sheet, redetail.preview(source, models=["atd-tiny-x2", plain_x2], at=(229, 0)))
+    cli("preview", source).refused(2, "--overwrite")
+    cli("preview", source, "-o", source, "--overwrite").refused(2, "never replaced")
+    cli("preview", source, "--overwrite", "--at", "500,0").refused(2, "outside")

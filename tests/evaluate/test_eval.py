@@ -1,9 +1,10 @@
 import csv
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from redetail.imaging.layouts import with_references
-from tests.helpers import photo, save
+from tests.helpers import SMALL, difference, photo, save, saved_model, tree
 
 
 @pytest.mark.parametrize(
@@ -53,13 +54,30 @@ def test_reference_sets_say_what_was_used(cli, tmp_path):
     assert len(used["turned"]) == 3 and used["turned"][0]["end_point_error"] < 3
 
 
-@pytest.mark.parametrize(
-    "text", ["a b.png\tc.png\n", '\ufeff# pairs\r\n\r\n"a b.png"  c.png\r\n', " a b.png \t.\\c.png\t\n"]
-)
-def test_lists_as_people_write_them(tmp_path, text):
-    (tmp_path / "list.txt").write_bytes(text.encode())
-    (item,) = with_references(tmp_path / "list.txt")
-    assert (item.target, item.partners) == (tmp_path / "a b.png", (tmp_path / "c.png",))
+def test_several_models_share_one_table_and_their_pictures_are_saved(cli, plain_x2, tmp_path):
+    save(tmp_path / "set/a.png", photo(40, 40))
+    namesake = saved_model(tmp_path / plain_x2.name, SMALL, stir=0.02)
+    call = "eval", tmp_path / "set", "-m", plain_x2, "-m", namesake, "-m", "atd-tiny-x2"
+    found = cli(*call, "--json", "--save", tmp_path / "pictures").json
+    scores = {model["model"]: model["sets"][0]["psnr"] for model in found["models"]}
+    assert scores["atd-tiny-x2"] > scores[str(plain_x2)] > scores[str(namesake)] and found["model"] == "atd-tiny-x2"
+    assert all(f"{score:.2f}" in cli(*call).out for score in scores.values())
+    assert {row["model"] for row in csv.DictReader(cli(*call, "--csv").out.splitlines())} == set(scores)
+    saved = np.array(Image.open(tmp_path / "pictures/set/a.png - atd-tiny-x2.png"))
+    assert len(tree(tmp_path / "pictures")) == 3 and 0 < difference(saved, photo(40, 40)).mean() < 8
+    cli(*call, "--save", tmp_path / "pictures").refused(2, "not empty")
+
+
+def test_damage_is_fixed_and_differs_by_name_and_the_distance_ranks_it(cli, resnet, tmp_path, monkeypatch):
+    monkeypatch.setattr("redetail.evaluate.request.JUDGE", str(resnet))
+    for number in range(12):
+        save(tmp_path / f"{number}.png", photo(64, 64)[..., 0] if number % 2 else photo(64, 64))
+    first, again, clean = (
+        cli("eval", tmp_path, "-m", "bicubic", "--distance", "--json", *flags).json["sets"][0]
+        for flags in (["--damaged"], ["--damaged"], [])
+    )
+    assert first == again and len({image["psnr"] for image in first["images"]}) > 6
+    assert first["psnr"] < clean["psnr"] - 0.5 and first["distance"] > clean["distance"] > 0
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import redetail
+from redetail.backends import backend_of
 from redetail.ops.pixels import peak
 from redetail.restore.tiles import Tiling, run_tiled
 from tests.helpers import SMALL, difference, photo, saved_model
@@ -81,10 +83,29 @@ def test_an_overflow_is_redone_in_fp32(tmp_path):
             model.network.blocks[0].layers[0].ffn.fc1.bias += 1e5
     with pytest.warns(UserWarning, match="redone in fp32"):
         assert np.array_equal(half(photo()), full(photo()))
-    assert half.network.engine.dtype == torch.float16
+    assert backend_of(half.network).dtype == torch.float16
     full.network.first.bias.data += torch.inf
     with pytest.raises(redetail.InputError, match="not finite"):
         full(photo())
+
+
+def test_a_gpu_would_get_tiles_in_batches_and_then_one_at_a_time(tmp_path, monkeypatch):
+    model, pixels = (
+        redetail.load(saved_model(tmp_path / "m.safetensors", SMALL, 0.01), engine="torch"),
+        photo(20, 200, left=0),
+    )
+    expected, batches, room = model(pixels, tile=32), [], 9
+
+    def count(_, inputs):
+        batches.append(len(inputs[0]))
+        if batches[-1] > room:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.network.register_forward_pre_hook(count)
+    monkeypatch.setattr("redetail.restore.run.backend_of", lambda _: SimpleNamespace(batch_pixels=3 * 20 * 64))
+    assert difference(model(pixels, tile=32), expected).max() <= 1 and (max(batches), sum(batches)) == (3, 7)
+    room = 1
+    assert np.array_equal(model(pixels, tile=32), expected)
 
 
 def test_tiles_shrink_when_memory_runs_out(plain_x2):

@@ -35,3 +35,8 @@ def recipe_file(tmp_path):
         return tmp_path / "recipe.toml"
 
     return write
+
+
+@pytest.fixture
+def train(cli, images, tmp_path):
+    return lambda recipe, run, *flags: cli("train", recipe, "--data", images, "-o", tmp_path / run, *flags)

@@ -1,14 +1,16 @@
 import math
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import pytest
 
+from redetail.evaluate.request import JUDGE
 from redetail.train.folders import find_sources
-from redetail.train.loop import train
+from redetail.train.loop import Setup, train
 from redetail.train.observer import Observer
+from redetail.train.processes import join_processes
 from redetail.train.recipes import BUILT_IN, find_recipe
-from redetail.train.team import assemble
-from redetail.train.trainer import Setup
 from redetail.weights.reading import read_checkpoint
 from tests.helpers import SMALL, photo, save, saved_model
 
@@ -21,23 +23,65 @@ def shrunk(network):
     return replace(network, width=8, heads=2, residual_blocks=1, depth=1, base=network.base and shrunk(network.base))
 
 
+def chain(name):
+    """The recipes that lead up to one, the earliest first. One that goes on from a bundled model follows its recipe."""
+    parent = BUILT_IN[name].init.removeprefix("runs/").split("/")[0]
+    return [*chain(parent), name] if parent else [name]
+
+
+@pytest.fixture(scope="session")
+def finished(images, vgg, resnet, tmp_path_factory):
+    """Runs a recipe scaled down, from the result of the one that it starts from."""
+    folder = tmp_path_factory.mktemp("runs")
+    for part in ("input", "ref"):
+        for number in range(2):
+            save(folder / "cufed" / part / f"{number}.png", photo(40, 40, left=9 * number))
+
+    @cache
+    def run(name):
+        recipe, observer = BUILT_IN[name], Listener()
+        init = run(chain(name)[-2])[0].model if recipe.init else ""
+        growth = tuple(replace(stage, start=0.5, batch=1, patch=12) for stage in recipe.growth[:1])
+        small = {"steps": 2, "minutes": 0, "batch": 2, "patch": 8, "growth": growth, "views": 2, "drawings": 0}
+        stand_ins = {"vgg": str(vgg), "resnet": str(resnet), "discriminator_width": 4}
+        recipe = replace(recipe, network=shrunk(recipe.network), init=init, **small, **stand_ins)
+        paired = name in ("darts", "darts-l1", "darts-tiny-x4")
+        sources = find_sources(folder / "cufed" if paired else images, recipe, observer.say)
+        with join_processes("cpu") as processes:
+            return train(recipe, Setup(folder / name, sources, "test", processes), observer), recipe, observer.heard
+
+    return run
+
+
+class Listener(Observer):
+    heard = ""
+
+    def say(self, message):
+        self.heard += message
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_every_recipe_runs_scaled_down(name, images, vgg, tmp_path):
-    recipe = BUILT_IN[name]
-    assert not recipe.init or recipe.init.removeprefix("runs/").split("/")[0] in BUILT_IN
-    growth = tuple(replace(stage, start=0.5, batch=1, patch=12) for stage in recipe.growth[:1])
-    small = {"steps": 2, "minutes": 0, "batch": 2, "patch": 8, "growth": growth, "views": 2, "discriminator_width": 4}
-    recipe = replace(recipe, network=shrunk(recipe.network), init="", vgg=str(vgg), **small)
-    paired = name in ("darts", "darts-l1", "darts-tiny-x4")
-    if paired:
-        for part in ("input", "ref"):
-            for number in range(2):
-                save(tmp_path / "cufed" / part / f"{number}.png", photo(40, 40, left=9 * number))
-    sources = find_sources(tmp_path / "cufed" if paired else images, recipe, tmp_path / "run")
-    with assemble("cpu") as team:
-        result = train(recipe, Setup(tmp_path / "run", sources, "test", team), Observer())
+def test_every_recipe_runs_scaled_down_from_the_one_before_it(name, finished):
+    result, recipe, heard = finished(name)
     assert result.steps == 2 and math.isfinite(result.psnr)
-    assert read_checkpoint(tmp_path / "run/model.safetensors").network.config == recipe.network
+    assert read_checkpoint(Path(result.model)).network.config == recipe.network
+    assert ("tensors fit" in heard) == (len(chain(name)) > 1)
+
+
+def test_the_judge_is_in_no_loss():
+    assert JUDGE not in {source for recipe in BUILT_IN.values() for source in (recipe.resnet, recipe.vgg)}
+
+
+def test_the_ablation_without_groups_is_the_one_with_the_dictionary_alone():
+    network = BUILT_IN["ablation-ns0"].network
+    assert (network.tdca, network.acmsa, network.cffn) == (True, False, False)
+
+
+@pytest.mark.parametrize("name", ["darts-tiny-x4", "atd-u-grey-jpeg10", "atd-tiny-x2", "atd-x4"])
+def test_a_printed_recipe_is_a_file_that_gives_it_again(cli, tmp_path, name):
+    (tmp_path / "copy.toml").write_text(cli("recipes", name).out)
+    assert find_recipe(str(tmp_path / "copy.toml")) == BUILT_IN[name]
+    assert cli("recipes", name, "--json").json["steps"] == BUILT_IN[name].steps
 
 
 def test_the_papers_schedules():
@@ -63,7 +107,9 @@ def test_a_file_extends_a_recipe(recipe_file):
 def test_init_brings_its_architecture_and_the_recipe_keeps_its_scale(recipe_file, tmp_path):
     donor = replace(SMALL, generation="cvpr", head="pixel-shuffle", scale=4, width=24)
     saved_model(tmp_path / "donor.safetensors", donor)
-    assert find_recipe(str(recipe_file('init = "donor.safetensors"'))).network == replace(donor, scale=2)
+    said = []
+    assert find_recipe(str(recipe_file('init = "donor.safetensors"')), said.append).network == replace(donor, scale=2)
+    assert "brings its own network" in said[0] and "width from 16 to 24" in said[0]
 
 
 @pytest.mark.parametrize(
@@ -74,6 +120,8 @@ def test_init_brings_its_architecture_and_the_recipe_keeps_its_scale(recipe_file
         ('steps = "5"', "steps must be a whole number"),
         ("steps = true", "steps must be a whole number"),
         ("rate = nan", "finite"),
+        ("batch = 1000000", "batch must be at most 4,096"),
+        ("growth = [{start = 0.5, batch = 2, patch = 99999}]", "patch must be at most"),
         ("batch = 0", "batch must be above 0"),
         ('optimiser = "moun"', "did you mean 'muon'?"),
         ("betas = [0.9]", "list of 2"),

@@ -13,15 +13,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import redetail
-from redetail.train.adversarial import WaveletDiscriminator, haar
-from redetail.train.optimiser import orthogonalise
-from redetail.train.samples import seeded
 from tests.helpers import COMMAND, conformance_case, photo, save
-
-
-@pytest.fixture
-def train(cli, images, tmp_path):
-    return lambda recipe, run, *flags: cli("train", recipe, "--data", images, "-o", tmp_path / run, *flags)
 
 
 def distance(a, b):
@@ -29,14 +21,17 @@ def distance(a, b):
     return torch.cat([(first[name] - second[name]).flatten() for name in first]).abs().mean()
 
 
+def has_learnt(run):
+    return (run / "model.safetensors").exists() and load_file(run / "model.safetensors")["head.last.weight"].any()
+
+
 def test_smoke_learns_logs_and_survives_a_kill_bit_for_bit(train, images, tmp_path):
-    first, last = (
-        train("smoke", run, "--json", *flags).json["psnr"] for run, flags in (("start", ["--steps", 1]), ("whole", []))
-    )
-    assert last > first + 0.2
+    result = train("smoke", "whole", "--json").json
+    assert result["psnr"] > result["start_psnr"] + 0.2
     whole, killed = tmp_path / "whole", tmp_path / "killed"
     assert {path.name for path in whole.iterdir()} == {
         "model.safetensors",
+        "best.safetensors",
         "state.pt",
         "curves.png",
         "samples.png",
@@ -45,7 +40,7 @@ def test_smoke_learns_logs_and_survives_a_kill_bit_for_bit(train, images, tmp_pa
     assert [event.step for event in EventAccumulator(str(whole / "log")).Reload().Scalars("loss")] == list(range(1, 41))
 
     with subprocess.Popen([*COMMAND, "train", "smoke", "--data", images, "-o", killed]) as process:
-        while process.poll() is None and not (killed / "curves.png").exists():
+        while process.poll() is None and not has_learnt(killed):
             time.sleep(0.005)
         process.kill()
     assert process.returncode == -9
@@ -122,7 +117,7 @@ def test_bad_images_are_all_listed_before_the_first_step(cli, recipe_file, tmp_p
     (tmp_path / "data/target/corrupt.png").write_bytes(b"\x89PNG....")
     (tmp_path / "data/input/lonely.jpg").unlink()
     result = cli("train", recipe_file("steps = 2"), "--data", tmp_path / "data", "-o", tmp_path / "run")
-    listed = result.err[: result.err.index("step 2")]
+    listed = result.err[: result.err.index("step 0")]
     assert result.status == 1 and listed.count("left out") == 4
     assert all(
         cause in listed
@@ -190,26 +185,3 @@ def test_the_papers_darts_trains_on_its_full_loss_and_upscales(cli, recipe_file,
         48,
     )
     assert Image.open(tmp_path / "data/0_x4.png").size == (320, 288)
-
-
-def test_the_discriminator_learns_and_r1_comes_every_16th_step():
-    real, generated, discriminator = (
-        torch.rand(2, 3, 16, 16),
-        torch.full((2, 3, 16, 16), 0.5),
-        WaveletDiscriminator(3, 4),
-    )
-    assert haar(real).square().sum() == pytest.approx(real.square().sum().item())
-    losses = [discriminator.own_loss(real, generated, step, seeded(0)).item() for step in (1, 2, 16)]
-    assert losses[0] == losses[1] < losses[2]
-    optimiser = torch.optim.Adam(discriminator.parameters(), 3e-3)
-    for step in range(25):
-        optimiser.zero_grad()
-        discriminator.own_loss(real, generated, step, seeded(step)).backward()
-        optimiser.step()
-    assert discriminator.generator_loss(generated) > discriminator.generator_loss(real) + 0.2
-
-
-@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
-def test_muon_brings_singular_values_near_one(shape):
-    values = torch.linalg.svdvals(orthogonalise(torch.randn(3, *shape) * torch.tensor([1e-6, 1, 1e3])[:, None, None]))
-    assert values.min() > 0.6 and values.max() < 1.25

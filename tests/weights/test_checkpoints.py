@@ -3,6 +3,7 @@ import os
 import pickle
 from dataclasses import replace
 
+import onnx
 import pytest
 import torch
 from hypothesis import given
@@ -18,7 +19,7 @@ from redetail.weights.card import Card
 from redetail.weights.foreign import import_checkpoint
 from redetail.weights.format import write_weights
 from redetail.weights.reading import read_checkpoint
-from tests.helpers import SMALL, photo, save, stirred
+from tests.helpers import ROOT, SMALL, photo, save, stirred
 
 FOREIGN = replace(SMALL, skip=False, group_size=128)
 
@@ -82,7 +83,7 @@ class Trap:
         return os.mkdir, (str(self.path),)
 
 
-def spoil(kind, path, ours):
+def write_bad(kind, path, ours):
     tensors = authors_tensors(build(FOREIGN))
     match kind:
         case "cut safetensors":
@@ -106,6 +107,12 @@ def spoil(kind, path, ours):
             torch.save(tensors | {"absolute_pos_embed": torch.zeros(1)}, path)
         case "not finite":
             torch.save(tensors | {"norm.bias": tensors["norm.bias"] * torch.nan}, path)
+        case "our bare state dict":
+            torch.save(build(SMALL).state_dict(), path)
+        case "a run's state":
+            path.write_bytes((ROOT / "tests/formats/v1/run/state.pt").read_bytes())
+        case "onnx":
+            onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], "empty", [], [])), path, "protobuf")
         case "newer":
             with safe_open(ours, "pt") as file:
                 header = json.loads(file.metadata()["redetail"]) | {"version": 2}
@@ -118,10 +125,11 @@ def spoil(kind, path, ours):
         "cut safetensors": "cut short", "cut pth": "cut short", "empty": "cut short", "a web page": "not a checkpoint",
         "another architecture": "another architecture", "code": "holds code", "bare code": "holds code",
         "a lost tensor": "norm.bias", "an extra tensor": "absolute_pos_embed", "not finite": "not finite",
-        "newer": "upgrade", "missing": "no such file",
+        "newer": "upgrade", "missing": "no such file", "our bare state dict": "load_state_dict",
+        "a run's state": "model.safetensors", "onnx": "ONNX",
     }.items(),
 )  # fmt: skip
 def test_a_bad_checkpoint_gets_one_line_and_runs_no_code(cli, tmp_path, plain_x2, kind, cause):
-    spoil(kind, tmp_path / "bad.pth", plain_x2)
+    write_bad(kind, tmp_path / "bad.pth", plain_x2)
     cli("upscale", save(tmp_path / "a.png", photo()), "-m", tmp_path / "bad.pth").refused(2, "bad.pth", cause)
     assert {path.name for path in tmp_path.iterdir()} <= {"a.png", "bad.pth"}

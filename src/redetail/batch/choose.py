@@ -8,6 +8,7 @@ from redetail.batch.options import PathLike
 from redetail.batch.origin import file_digest
 from redetail.errors import require
 from redetail.imaging.photo import Photo
+from redetail.restore.chooser import is_damaged
 from redetail.restore.model import Model, check_references
 from redetail.weights.card import Task
 from redetail.weights.catalogue import default_model
@@ -23,7 +24,7 @@ def candidates(task: str, model: PathLike | None, scale: int | None, outscale: f
     if guided:
         return [default_model("reference", scale)]
     enough = next((scale for scale in (2, 3) if scale >= (outscale or 4)), 4)
-    return list(dict.fromkeys(default_model(_TASKS[task], scale or enough, lossy) for lossy in (False, True)))
+    return list(dict.fromkeys(default_model(_TASKS[task], scale or enough, damaged) for damaged in (False, True)))
 
 
 class Models:
@@ -36,7 +37,7 @@ class Models:
         self.label = " or ".join(Path(name).name for name in names)
 
     def choose(self, photo: Photo) -> str:
-        return self.names[-1 if photo.lossy else 0]
+        return self.names[-1 if len(self.names) > 1 and is_damaged(photo.pixels) else 0]
 
     def check(self, task: str, scale: int | None, references: int) -> None:
         model = self.get(self.names[0])

@@ -22,6 +22,8 @@ class Options:
     scale: int | None = None
     ref: Sequence[PathLike] = ()  # photos, or folders of them
     match_map: bool = False
+    strength: float = 1.0
+    wrap: bool = False
     outscale: float | None = None
     width: int | None = None
     height: int | None = None
@@ -53,6 +55,8 @@ class Options:
         require(not isinstance(self.ref, str | os.PathLike), "ref must be a list of paths")
         require(self.task == "upscale" or not self.ref, f"{self.task} takes no reference")
         require(self.ref or not self.match_map, "a map of matches needs a reference; give one with --ref")
+        require(0 <= self.strength <= 1, f"strength must lie in 0..1, not {self.strength}")
+        require(not (self.ref and self.wrap), "wrapped edges cannot be used with a reference")
         if extension := extension_for(self.format):
             output_format(extension)
 

@@ -24,6 +24,7 @@ from redetail.batch.sizes import check_resampling, final_size
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
 from redetail.imaging.formats import output_format
+from redetail.imaging.jpeg import read_tables
 from redetail.imaging.photo import Header, Photo
 from redetail.imaging.read import open_photo, read_photo
 from redetail.imaging.stamp import Stamp
@@ -57,7 +58,8 @@ class Pipeline:
     """Making one checks the whole call, so that a mistake shows before any file is touched."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self._tiling = options, tiling_of(options.tile)
+        self._options = options
+        tile = tiling_of(options.tile).size
         self.models = Models(
             candidates(options.task, options.model, options.scale, options.outscale, guided=bool(options.ref)),
             partial(
@@ -79,7 +81,9 @@ class Pipeline:
         self._settings: Settings = {
             "weights": self.models.digest,
             "references": [file_digest(path) for path in self._reference_paths],
-            **{name: getattr(options, name) for name in ("group_size", "precision", "tile", "match_map", "strip")},
+            **{name: getattr(options, name) for name in ("group_size", "precision", "match_map", "strip", "wrap")},
+            "tile": None if options.tile is None else tile,
+            "strength": None if options.strength == 1 else float(options.strength),
         }
 
     @property
@@ -165,13 +169,22 @@ class Pipeline:
         return Encoding(options.quality or (DEFAULT_QUALITY if header.lossy else None), options.strip, final)
 
     def _restore(self, work: Decoded, advance: Callable[[float], None], claims: ExitStack) -> Spooled | Outcome:
-        job, model, stamp = work.job, self.models.get(work.model), work.stamp
+        options, job, model, stamp = self._options, work.job, self.models.get(work.model), work.stamp
         outcome = Outcome(input=job.input, output=job.output, status="done", model=model.name)
         draft = claims.enter_context(drafting(job.output))
-        if not self._options.overwrite and is_up_to_date(job.output, stamp, None):  # by a run that we waited for
+        if not options.overwrite and is_up_to_date(job.output, stamp, None):  # by a run that we waited for
             return replace(outcome, status="skipped")
 
-        restored = restore(work.photo, model, self._references, advance, tiling=self._tiling)
+        restored = restore(
+            work.photo,
+            model,
+            self._references,
+            advance,
+            tile=options.tile,
+            strength=options.strength,
+            wrap=options.wrap,
+            jpeg=read_tables(job.input) if model.task == "dejpeg" else None,
+        )
         drafts = {draft: Encoder(job.output, work.photo, replace(work.encoding, stamp=stamp))}
         drafts[draft].spool(restored.strips)
         if job.match_map and restored.matches:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from redetail.align.matches import Matches
 from redetail.align.reference import Reference
+from redetail.imaging.jpeg import JpegTables
 from redetail.imaging.photo import Photo
 from redetail.ops.pixels import Pixels
 from redetail.restore.guides import Aligned, guide_for
-from redetail.restore.model import Model
-from redetail.restore.run import Run
-from redetail.restore.tiles import Tiling
+from redetail.restore.model import Model, start_run
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,16 @@ class Restoration:
 
 
 def restore(
-    photo: Photo, model: Model, references: Sequence[Reference], advance: Callable[[float], None], *, tiling: Tiling
+    photo: Photo,
+    model: Model,
+    references: Sequence[Reference],
+    advance: Callable[[float], None],
+    *,
+    tile: int | None,
+    strength: float,
+    wrap: bool,
+    jpeg: JpegTables | None,
 ) -> Restoration:
     guide = guide_for(model.network, photo.pixels, references)
-    run = Run(model.network, photo.pixels, tiling, guide, advance)
+    run = start_run(model, photo.pixels, tile, guide, advance, strength=strength, wrap=wrap, jpeg=jpeg)
     return Restoration(run.strips(), run.notes, guide.matches if isinstance(guide, Aligned) else None)

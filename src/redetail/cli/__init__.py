@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from redetail import __version__
-from redetail.cli import evaluate, export, inspect, models, pack, recipes, restore, serve, train
+from redetail.cli import evaluate, export, inspect, models, pack, preview, recipes, restore, serve, train
 from redetail.errors import RedetailError, UsageError, first_line
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for _name, _command, _example in (
     ("upscale", restore.upscale, "photos/ -o enlarged/ -s 2"),
     ("denoise", restore.denoise, "night.jpg"),
     ("dejpeg", restore.dejpeg, "old.jpg -o repaired.png"),
+    ("preview", preview.preview, "photo.jpg -m atd-tiny-x4 -m atd-tiny-real-x4"),
     ("eval", evaluate.evaluate, "Set5 -m atd-tiny-x4"),
     ("train", train.train, "atd-tiny-x4 --data photos/ -o runs/mine --minutes 30"),
     ("export", export.export, "-m atd-tiny-x4 -o model.onnx"),

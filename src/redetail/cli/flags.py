@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +22,9 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that are
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def require_free(path: Path, overwrite: bool) -> None:
+def require_free(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    is_input = path.exists() and any(given.exists() and path.samefile(given) for given in inputs)
+    require(not is_input, f"{path}: it is an input, which is never replaced; choose another -o")
     require(overwrite or not path.exists(), f"{path}: it is there already; choose another -o, or pass --overwrite")
 
 

@@ -17,14 +17,16 @@ def pack(
 ) -> None:
     """Pack training images into one small file."""
     from redetail.cli.display import progress_bar
-    from redetail.imaging.layouts import targets
+    from redetail.imaging.layouts import find_data
     from redetail.train.folders import sources_of
     from redetail.train.packed import PACK_SUFFIX, write_pack
 
     require(output.suffix == PACK_SUFFIX, f"{output}: a pack's name ends in {PACK_SUFFIX}")
-    flags.require_free(output, overwrite)
+    flags.require_free(output, overwrite, [folder])
     with progress_bar() as bar:
-        problems = write_pack(output, bar.track(sources_of(targets(folder)), description="packing"), quality)
+        problems = write_pack(
+            output, bar.track(sources_of(find_data(folder).keeping().items), description="packing"), quality
+        )
     for problem in problems:
         bar.console.print(f"left out {problem}")
     bar.console.print(f"{output}: {output.stat().st_size / 1e6:.1f} MB")

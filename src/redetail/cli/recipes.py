@@ -5,16 +5,21 @@ from typing import Annotated
 
 from typer import Argument
 
+from redetail.cli import flags
+
 
 def recipes(
     name: Annotated[str | None, Argument(help="A built-in name or a TOML file, to show in full.")] = None,
+    as_json: flags.Json = False,
 ) -> None:
-    """List the training recipes, or show one."""
+    """List the training recipes, or show one as a TOML file."""
     from redetail.cli.display import print_json, print_table
-    from redetail.train.recipes import BUILT_IN, find_recipe
+    from redetail.train.recipes import BUILT_IN, as_toml, find_recipe
 
+    if as_json:
+        return print_json(asdict(find_recipe(name)) if name else [asdict(recipe) for recipe in BUILT_IN.values()])
     if name:
-        return print_json(asdict(find_recipe(name)))
+        return print(as_toml(find_recipe(name), extends=name if name in BUILT_IN else "smoke"), end="")
     rows = (
         [
             r.name,

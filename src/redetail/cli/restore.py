@@ -33,6 +33,8 @@ def shared(
     ] = None,
     more_inputs: Annotated[list[Path] | None, Option("-i", "--input", help="The same as IN.")] = None,
     model: flags.Model = None,
+    strength: Annotated[float, Option(help="From 0, which keeps all grain and texture, to 1, the full repair.")] = 1.0,
+    wrap: Annotated[bool, Option("--wrap", help="Keep a tileable texture seamless.")] = False,
     suffix: Annotated[str | None, Option(help="Added to each output's name.")] = None,
     format: Annotated[
         str | None, Option("--format", "--ext", help="jpg, png, tif, webp, avif, bmp or ppm. By default, the input's.")
@@ -61,7 +63,7 @@ def shared(
     options = {
         "model": model, "suffix": suffix, "format": format, "quality": quality, "strip": strip, "overwrite": overwrite,
         "max_pixels": max_pixels, "tile": tile, "device": device, "precision": precision, "engine": engine,
-        "group_size": group_size,
+        "group_size": group_size, "strength": strength, "wrap": wrap,
     }  # fmt: skip
     spread = {"dry_run": dry_run, "shard": (int(part[1]), int(part[2])), "ray": ray, "workers": workers}
     given = {name: value for name, value in options.items() if value is not None}
@@ -104,7 +106,7 @@ def upscale(
 
 @flags.with_flags_of(shared)
 def denoise(call: Call) -> None:
-    """Remove noise of any strength."""
+    """Remove the noise of cameras and the grain of film."""
     _restore(call, task="denoise")
 
 

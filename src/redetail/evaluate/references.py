@@ -47,17 +47,17 @@ def trials(choice: str, items: list[Item], index: int, target: Tensor, seed: int
         return
     others = [items[i] for i in random.permutation(len(items)) if i != index]
     require(others or choice in ("own", "all"), f"--references {choice} needs a set of several images")
-    require(item.partners or choice == "other", f"{item.name} has no reference of its own; try --references other")
-    strangers = [(other.partners or (other.target,))[0] for other in others]
+    require(item.references or choice == "other", f"{item.name} has no reference of its own; try --references other")
+    strangers = [(other.references or (other.target,))[0] for other in others]
     if choice == "other":
         yield _from_files("another image", strangers[:1])
     elif choice == "among-others":
-        yield _from_files("its own among others", [*strangers[:2], item.partners[0], *strangers[2:3]])
+        yield _from_files("its own among others", [*strangers[:2], item.references[0], *strangers[2:3]])
     elif choice == "all":
-        yield _from_files("all its own", list(item.partners))
+        yield _from_files("all its own", list(item.references))
     else:
-        for level, path in enumerate(item.partners, 1):
-            yield _from_files(f"its own, number {level}" if len(item.partners) > 1 else "its own", [path])
+        for level, path in enumerate(item.references, 1):
+            yield _from_files(f"its own, number {level}" if len(item.references) > 1 else "its own", [path])
 
 
 def _from_files(group: str, paths: list[Path]) -> Trial:

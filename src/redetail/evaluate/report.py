@@ -1,17 +1,25 @@
-"""Scores as JSON and CSV."""
+"""Scores as JSON and CSV, and the pictures that earned them."""
 
 import csv
 import io
 import math
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from torch import Tensor
+
 from redetail.evaluate.scoring import Row
+from redetail.imaging.write import write_pixels
+from redetail.ops.pixels import to_pixels
 
 
 @dataclass(frozen=True)
 class SetScores:
+    model: str
+    protocol: str
     name: str
     references: str
     rows: list[Row]
@@ -21,36 +29,59 @@ class SetScores:
         return {metric: fmean(row.scores[metric] for row in self.rows) for metric in self.rows[0].scores}
 
 
-def grouped(name: str, rows: list[Row]) -> list[SetScores]:
+def labelled(models: list[str]) -> list[tuple[str, str]]:
+    """Each model under its file's name, or its whole path where names repeat, as those of two runs do."""
+    unique = list(dict.fromkeys(models))
+    names = [Path(model).name for model in unique]
+    return [(name if names.count(name) == 1 else model, model) for name, model in zip(names, unique, strict=True)]
+
+
+def grouped(model: str, protocol: str, name: str, rows: list[Row]) -> list[SetScores]:
     """One result for each kind of reference that the set was scored with."""
     groups = dict.fromkeys(row.group for row in rows)
-    return [SetScores(name, group, [row for row in rows if row.group == group]) for group in groups]
+    return [SetScores(model, protocol, name, group, [row for row in rows if row.group == group]) for group in groups]
 
 
-def as_json(results: list[SetScores]) -> list[dict[str, Any]]:
-    """JSON has no infinity, so the PSNR of a perfect copy is null."""
+def save_picture(folder: Path, model: str, set_name: str, row: Row, picture: Tensor) -> None:
+    """All models' pictures of one image lie side by side."""
+    name = " - ".join(filter(None, (row.image, row.group, model)))
+    write_pixels(folder / set_name / (re.sub(r"[/\\:]", "_", name) + ".png"), to_pixels(picture))
+
+
+def as_json(results: list[SetScores], last_model: str, last_protocol: str) -> dict[str, Any]:
+    """Every model is under `models`, and the last is at the top too. JSON has no infinity: a perfect PSNR is null."""
 
     def record(name: str, references: str, scores: dict[str, float]) -> dict[str, Any]:
         numbers = {metric: value if math.isfinite(value) else None for metric, value in scores.items()}
         return {"name": name} | ({"references": references} if references else {}) | numbers
 
-    return [
-        record(result.name, result.references, result.means)
-        | {"images": [record(row.image, row.reference, row.scores) for row in result.rows]}
-        for result in results
-    ]
+    def of_model(model: str, protocol: str) -> dict[str, Any]:
+        sets = [
+            record(result.name, result.references, result.means)
+            | {
+                "protocol": result.protocol,
+                "images": [record(row.image, row.reference, row.scores) for row in result.rows],
+            }
+            for result in results
+            if result.model == model
+        ]
+        return {"model": model, "protocol": protocol, "sets": sets}
+
+    protocols = {result.model: result.protocol for result in results}
+    return of_model(last_model, last_protocol) | {"models": [of_model(*entry) for entry in protocols.items()]}
 
 
 def as_csv(results: list[SetScores]) -> str:
-    """A row for each image, then one with no image for the set's mean."""
+    """A row for each image, then one with no image for the set's mean. Several models get a first column."""
     metrics = list(dict.fromkeys(metric for result in results for metric in result.means))
+    first = 0 if len({result.model for result in results}) > 1 else 1
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["set", "image", "references", *metrics])
+    writer.writerow(["model", "set", "image", "references", *metrics][first:])
     for result in results:
         for row in [*result.rows, Row("", result.means, reference=result.references)]:
             numbers = [f"{row.scores[metric]:.4f}" if metric in row.scores else "" for metric in metrics]
-            writer.writerow([*map(_inert, (result.name, row.image, row.reference)), *numbers])
+            writer.writerow([*map(_inert, (result.model, result.name, row.image, row.reference)), *numbers][first:])
     return text.getvalue()
 
 

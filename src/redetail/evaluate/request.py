@@ -1,4 +1,4 @@
-"""From what a user asks to have scored to the model and protocol that it implies."""
+"""From what a user asks to have scored to the models and protocol that it implies."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,46 +7,81 @@ from redetail.errors import nearest_hint, require
 from redetail.evaluate.protocols import choose_protocol
 from redetail.evaluate.references import CHOICES
 from redetail.evaluate.scoring import Scorer
-from redetail.networks.darts.aligned import AlignedDARTS
+from redetail.imaging.layouts import Data
+from redetail.imaging.read import open_photo
+from redetail.metrics.features import FeatureDistance
+from redetail.restore.chooser import is_damaged
 from redetail.restore.model import Model, check_references
-from redetail.restore.tiles import Tiling
 from redetail.weights.catalogue import default_model
+from redetail.weights.locate import locate
+
+JUDGE = "hf://timm/resnet50.a1_in1k/model.safetensors"  # it only ever scores: no recipe may train against it
 
 
 @dataclass(frozen=True)
 class Request:
-    model: str | None
     scale: int | None
     sigma: float | None
     quality: int | None
     realistic: bool
+    damaged: bool
+    full_chroma: bool
     grey: bool
+    distance: bool
     references: str | None
-    sets_have_references: bool
     seed: int
     tile: int
+    strength: float
 
-    def scorer(self, load: Callable[[str], Model]) -> tuple[str, Scorer]:
-        """The model's name, and what scores it."""
-        choice = self.references or ("own" if self.sets_have_references else "other")
-        require(choice in CHOICES, f"--references cannot be {choice!r}; {nearest_hint(choice, CHOICES)}")
+    def __post_init__(self) -> None:
         require(self.scale is None or self.scale > 0, f"scale must be above 0, not {self.scale}")
-        keeps_size = self.scale in (None, 1) and (self.sigma is not None or self.quality is not None)
-        model = None if self.model == "bicubic" else load(self.model or self._default_model(keeps_size))
-        scale = model.scale if model else self.scale or (1 if keeps_size else 4)
-        protocol = choose_protocol(scale, self.sigma, self.quality, self.realistic, self.grey)
-        if model is None:
-            return "bicubic", Scorer(protocol, None, Tiling(0))
-        require(self.scale in (None, scale), f"{model.name} enlarges ×{scale}, not ×{self.scale}; choose another model")
-        network, single_image = model.network, None
-        if network.config.kind == "darts" or self.references:
-            check_references(model, 1)
-            single_image = network.base if isinstance(network, AlignedDARTS) else load(default_model("upscale")).network
-        return model.name, Scorer(protocol, network, Tiling(self.tile), single_image, choice, self.seed)
+        choice = self.references or "own"
+        require(choice in CHOICES, f"--references cannot be {choice!r}; {nearest_hint(choice, CHOICES)}")
 
-    def _default_model(self, keeps_size: bool) -> str:
-        if keeps_size or self.scale == 1:
-            return default_model("denoise" if self.quality is None else "dejpeg")
-        if self.references or self.sets_have_references:
-            return default_model("reference", self.scale)
-        return default_model("upscale", self.scale, lossy=self.realistic or self.quality is not None)
+    @property
+    def degrades(self) -> bool:
+        """Whether it asks for inputs of its own making, whatever a set brings."""
+        return self.sigma is not None or self.quality is not None or self.realistic or self.damaged
+
+    def scorer(self, name: str, data: Data, load: Callable[[str], Model]) -> Scorer:
+        """`name` is a model, "bicubic" for none, "auto" for what `upscale` would choose, or "" for the usual one."""
+        paired = bool(data.input_folder)
+        name = name or self._usual_model(data)
+        model = None if name in ("bicubic", "auto") else load(name)
+        scale = model.scale if model else self._scale(data)
+        require(self.scale in (None, scale), f"{name} enlarges ×{scale}, not ×{self.scale}; choose another model")
+        protocol = choose_protocol(
+            scale, self.sigma, self.quality, self.realistic, self.damaged, self.full_chroma, self.grey, paired
+        )
+        common = self.tile, self.strength, FeatureDistance(locate(JUDGE)) if self.distance else None
+        if name == "bicubic":
+            return Scorer(name, protocol, None, *common)
+        if model is None:
+            default_model("upscale", scale)  # refuses a scale that has no model, before any work
+            return Scorer(
+                name, protocol, lambda pixels: load(default_model("upscale", scale, is_damaged(pixels))), *common
+            )
+        single_image = None
+        if model.network.config.reference or self.references:
+            check_references(model, 1)
+            base = model.network.single_image
+            single_image = Model(base, model.name, "upscale", guarded=True) if base else load(default_model("upscale"))
+        choice = self.references or ("own" if data.has_references else "other")
+        return Scorer(model.name, protocol, lambda _: model, *common, single_image, choice, self.seed)
+
+    def _scale(self, data: Data) -> int:
+        if self.scale:
+            return self.scale
+        if given := next((item for item in data.items if item.input and item.input.exists()), None):
+            target, small = (open_photo(path).width for path in given.paths[:2])
+            return max(1, round(target / small))
+        return 1 if self.sigma is not None or self.quality is not None else 4
+
+    def _usual_model(self, data: Data) -> str:
+        scale = self._scale(data)
+        if scale == 1:
+            gaussian = self.sigma is not None
+            return "atd-tiny-denoise" if gaussian else default_model("denoise" if self.quality is None else "dejpeg")
+        if self.references or data.has_references:
+            return default_model("reference", scale)
+        return "auto" if self.degrades or data.input_folder else default_model("upscale", scale)

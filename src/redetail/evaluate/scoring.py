@@ -1,24 +1,22 @@
 """Scores one model on one set."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from redetail.align.reference import Reference
 from redetail.errors import InputError
 from redetail.evaluate.protocols import Protocol
-from redetail.evaluate.references import Trial, trials
-from redetail.imaging.layouts import Item, targets, with_references
-from redetail.imaging.read import read_photo
-from redetail.networks.base import Network
-from redetail.ops.pixels import quantise, to_tensor
+from redetail.evaluate.references import trials
+from redetail.imaging.jpeg import JpegTables
+from redetail.imaging.layouts import Item
+from redetail.metrics.features import FeatureDistance
+from redetail.ops.pixels import Pixels, quantise, to_tensor
 from redetail.ops.resize import resize
 from redetail.restore.guides import Aligned, Guide, guide_for
-from redetail.restore.run import Run
-from redetail.restore.tiles import Tiling
+from redetail.restore.model import Model, start_run
 
 
 @dataclass(frozen=True)
@@ -29,50 +27,56 @@ class Row:
     reference: str = ""
 
 
-def find_set(path: Path) -> list[Item]:
-    return with_references(path) or targets(path)
-
-
 @dataclass(frozen=True)
 class Scorer:
+    name: str
     protocol: Protocol
-    network: Network | None  # None scores the untreated input alone
-    tiling: Tiling
-    single_image: Network | None = None  # for a reference network, the one to compare it with
+    model_for: Callable[[Pixels], Model] | None  # None scores the untreated input alone
+    tile: int = 0
+    strength: float = 1.0
+    judge: FeatureDistance | None = None
+    single_image: Model | None = None  # for a reference model, the one to compare it with
     references: str = "own"
     seed: int = 0
 
-    def rows(self, items: list[Item], index: int) -> Iterator[Row]:
-        item, protocol = items[index], self.protocol
-        image = to_tensor(read_photo(item.target).colour)
+    def rows(self, items: list[Item], index: int) -> Iterator[tuple[Row, Tensor]]:
+        """Each with the picture that it scores."""
+        item = items[index]
         try:
-            target = protocol.target(image)
+            target, degraded, tables = self.protocol.pair(item)
         except InputError as error:
-            raise InputError(f"{item.target}: {error}") from error
-        spoilt = protocol.input(target)
-        untreated = protocol.scores(
-            quantise(resize(spoilt, *target.shape[1:])) if protocol.scale > 1 else spoilt, target
-        )
+            named = any(str(path) in str(error) for path in item.paths)
+            raise InputError(str(error) if named else f"{item.target}: {error}") from error
+        plain = quantise(resize(degraded, *target.shape[1:])) if self.protocol.scale > 1 else degraded
+        untreated = self._scores(plain, target)
         beside = {f"input_{name}": value for name, value in untreated.items()}
-        if self.network is None:
-            yield Row(item.name, untreated | beside)
-        elif self.single_image is None:
-            yield Row(item.name, self._scores(self.network, spoilt, target) | beside)
-        else:
-            beside["single_image_psnr"] = self._scores(self.single_image, spoilt, target)["psnr"]
-            for trial in trials(self.references, items, index, target, self.seed):
-                scores = self._reference_scores(self.network, trial, spoilt, target)
-                yield Row(item.name, scores | beside, trial.group, trial.description)
+        if self.model_for is None:
+            yield Row(item.name, untreated | beside), plain
+            return
+        pixels = degraded.permute(1, 2, 0).numpy()
+        model = self.model_for(pixels)
+        if self.single_image is None:
+            output = self._restored(model, pixels, tables=tables)
+            yield Row(item.name, self._scores(output, target) | beside), output
+            return
+        beside["single_image_psnr"] = self.protocol.scores(self._restored(self.single_image, pixels), target)["psnr"]
+        for trial in trials(self.references, items, index, target, self.seed):
+            guide = guide_for(model.network, pixels, [Reference(photo) for photo in trial.photos])
+            output = self._restored(model, pixels, guide)
+            scores = self._scores(output, target)
+            if isinstance(guide, Aligned):
+                scores["matched"] = guide.matches.share
+                if trial.turn:
+                    scores["end_point_error"] = float(trial.end_point_errors(guide.matches).mean())
+            yield Row(item.name, scores | beside, trial.group, trial.description), output
 
-    def _reference_scores(self, network: Network, trial: Trial, spoilt: Tensor, target: Tensor) -> dict[str, float]:
-        guide = guide_for(network, spoilt.permute(1, 2, 0).numpy(), [Reference(photo) for photo in trial.photos])
-        scores = self._scores(network, spoilt, target, guide)
-        if isinstance(guide, Aligned):
-            scores["matched"] = guide.matches.share
-            if trial.turn:
-                scores["end_point_error"] = float(trial.end_point_errors(guide.matches).mean())
-        return scores
+    def _restored(
+        self, model: Model, pixels: Pixels, guide: Guide | None = None, tables: JpegTables | None = None
+    ) -> Tensor:
+        run = start_run(model, pixels, self.tile, guide, strength=self.strength, jpeg=tables)
+        return quantise(to_tensor(run.whole()))
 
-    def _scores(self, network: Network, spoilt: Tensor, target: Tensor, guide: Guide | None = None) -> dict[str, float]:
-        strips = Run(network, spoilt.permute(1, 2, 0).numpy(), self.tiling, guide).strips()
-        return self.protocol.scores(quantise(to_tensor(np.concatenate(list(strips)))), target)
+    @torch.no_grad()
+    def _scores(self, output: Tensor, target: Tensor) -> dict[str, float]:
+        distance = {"distance": self.judge(output[None], target[None]).item()} if self.judge else {}
+        return self.protocol.scores(output, target) | distance

@@ -22,7 +22,6 @@ class Photo:
     fields: Fields = field(default_factory=dict)
     resolution: tuple[float, float] = SCREEN_RESOLUTION
     notes: list[str] = field(default_factory=list)
-    lossy: bool = False  # its file's format is
 
     @property
     def colour(self) -> NDArray[Any]:

@@ -40,7 +40,7 @@ def open_photo(path: Path, max_pixels: int = MAX_PIXELS) -> Header:
 
     def decode() -> Photo:
         with _naming_failures(path, format):
-            return replace(header.decode(), lossy=header.lossy)
+            return header.decode()
 
     return replace(header, decode=decode)
 

@@ -40,3 +40,8 @@ def grey(image: Tensor) -> Tensor:
 
 def with_channels(image: Tensor, channels: int) -> Tensor:
     return grey(image) if channels == 1 else image.expand(*image.shape[:-3], channels, -1, -1)
+
+
+def colour_of(pixels: Pixels) -> Pixels:
+    """HWC pixels without their alpha."""
+    return pixels[..., : 3 if pixels.shape[2] > 2 else 1]

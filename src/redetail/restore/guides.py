@@ -8,7 +8,6 @@ from redetail.align.matches import Matches
 from redetail.align.reference import SCALE, Reference
 from redetail.errors import require
 from redetail.networks.base import Network
-from redetail.networks.darts.aligned import AlignedDARTS
 from redetail.ops.pixels import Pixels, to_tensor, with_channels
 from redetail.restore.alpha import spread_visible
 
@@ -44,4 +43,4 @@ Guide = Aligned | Unaligned
 def guide_for(network: Network, pixels: Pixels, references: Sequence[Reference]) -> Guide | None:
     if not references:
         return None
-    return Aligned(pixels, references) if isinstance(network, AlignedDARTS) else Unaligned(pixels, references)
+    return Aligned(pixels, references) if network.config.reference == "aligned" else Unaligned(pixels, references)

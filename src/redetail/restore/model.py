@@ -2,19 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from redetail.align.reference import Reference
+from redetail.backends import choose_backend, choose_device, prepare
 from redetail.errors import require
+from redetail.imaging.jpeg import JpegTables
 from redetail.networks.base import Network
-from redetail.ops.choice import choose_device, choose_engine
 from redetail.ops.pixels import Pixels
-from redetail.restore.guides import guide_for
-from redetail.restore.run import Run
+from redetail.restore.guides import Guide, guide_for
+from redetail.restore.run import Run, Treatment
 from redetail.restore.tiles import Tiling
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
@@ -30,25 +31,34 @@ class Model:
         network: An `nn.Module` that takes NCHW in 0..1, of any size. Its output is not clamped.
     """
 
-    def __init__(self, network: Network, name: str, task: str) -> None:
-        self.network, self.name, self.task = network, name, task
+    def __init__(self, network: Network, name: str, task: str, guarded: bool = False) -> None:
+        self.network, self.name, self.task, self._guarded = network, name, task, guarded
         self.scale = network.config.scale
 
     def __repr__(self) -> str:
         return f"<redetail.Model {self.name}: {self.task} ×{self.scale}>"
 
-    def __call__(self, pixels: ArrayLike, ref: Sequence[ArrayLike] | None = None, *, tile: int | None = None) -> Pixels:
+    def __call__(
+        self,
+        pixels: ArrayLike,
+        ref: Sequence[ArrayLike] | None = None,
+        *,
+        tile: int | None = None,
+        strength: float = 1.0,
+        wrap: bool = False,
+    ) -> Pixels:
         """Restore HW or HWC pixels: uint8, uint16, or float in 0..1. The same type and channels come back.
 
         A second or fourth channel is alpha. `ref` holds reference photos, for a model that takes them. `tile` is
-        the side of the pieces that a large image is cut into; 0 is one piece.
+        the side of the pieces that a large image is cut into; 0 is one piece. `strength` goes from 0, which
+        removes nothing, to 1. With `wrap`, opposite edges meet, as in a tileable texture.
         """
         image = _checked(pixels, "pixels")
         photos = [ref] if isinstance(ref, np.ndarray) and ref.ndim < 4 else list(() if ref is None else ref)
         references = [Reference(_checked(photo, "a reference")) for photo in photos]
         check_references(self, len(references))
-        run = Run(self.network, image, tiling_of(tile), guide_for(self.network, image, references))
-        result = np.concatenate(list(run.strips()))
+        run = start_run(self, image, tile, guide_for(self.network, image, references), strength=strength, wrap=wrap)
+        result = run.whole()
         for note in run.notes:
             warnings.warn(note, stacklevel=2)
         return result[..., 0] if np.ndim(pixels) == 2 else result
@@ -71,16 +81,35 @@ def load(
         group_size: The paper's n_s, for a checkpoint that was trained with an unusual one.
     """
     chosen_device = choose_device(device)
-    chosen_engine = choose_engine(chosen_device, precision, engine)
-    checkpoint = read_checkpoint(locate(model), group_size)
+    backend = choose_backend(chosen_device, precision, engine)
+    checkpoint = read_checkpoint(locate(model), group_size, any_architecture=True)
     network = checkpoint.network.to(chosen_device).eval()
     require(network.config.channels in (1, 3), f"{model}: it takes {network.config.channels} channels, not grey or RGB")
-    network.use(chosen_engine)
-    return Model(network, Path(model).name, checkpoint.card.task)
+    prepare(network, backend)
+    # Only what redetail trained has a recipe. Other people's models give exactly what their authors' code gives.
+    return Model(network, Path(model).name, checkpoint.card.task, guarded=bool(checkpoint.card.recipe))
+
+
+def start_run(
+    model: Model,
+    pixels: Pixels,
+    tile: int | None = None,
+    guide: Guide | None = None,
+    advance: Callable[[float], None] = lambda share: None,
+    *,
+    strength: float = 1.0,
+    wrap: bool = False,
+    jpeg: JpegTables | None = None,
+) -> Run:
+    """`jpeg` holds the tables of the file that `pixels` came from."""
+    bounds = jpeg if model.task == "dejpeg" else None
+    return Run(
+        model.network, pixels, tiling_of(tile), guide, advance, Treatment(model._guarded, strength, wrap, bounds)
+    )
 
 
 def check_references(model: Model, count: int) -> None:
-    takes_them = model.network.config.kind == "darts"
+    takes_them = model.network.config.reference is not None
     require(takes_them or not count, f"{model.name} takes no reference; leave out -m, or choose a reference model")
     require(count or not takes_them, f"{model.name} needs a reference photo; give one with --ref")
 

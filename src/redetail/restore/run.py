@@ -3,19 +3,38 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from redetail.errors import InputError
+from redetail.backends import backend_of
+from redetail.errors import InputError, require
+from redetail.imaging.jpeg import JpegTables
 from redetail.networks.base import Network
-from redetail.ops.choice import choose_engine, precision_name
-from redetail.ops.pixels import Pixels, grey, to_pixels, to_tensor, with_channels
+from redetail.ops.pixels import Pixels, colour_of, to_pixels, to_tensor
 from redetail.ops.resize import resize
 from redetail.restore.alpha import spread_visible
+from redetail.restore.forward import forward
+from redetail.restore.guards import exposure_gain, keep_to_surroundings
 from redetail.restore.guides import Guide
+from redetail.restore.jpeg_bounds import bounded
+from redetail.restore.strength import weakened
 from redetail.restore.tiles import GRID, Tiling, run_tiled
 
 SMALLEST_RETRY = 4 * GRID
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What is done around the network. By default, nothing."""
+
+    guarded: bool = False  # apply the rules of `guards`
+    strength: float = 1.0
+    wrap: bool = False  # the picture is a tile of a pattern, whose opposite edges meet
+    jpeg: JpegTables | None = None  # keep a repair within these
+
+    def __post_init__(self) -> None:
+        require(0 <= self.strength <= 1, f"strength must lie in 0..1, not {self.strength}")
 
 
 @dataclass
@@ -25,76 +44,96 @@ class Run:
     tiling: Tiling
     guide: Guide | None = None
     advance: Callable[[float], None] = lambda share: None  # hears each finished share of the image; may raise to stop
+    treatment: Treatment = field(default_factory=Treatment)
     notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        require(not (self.guide and self.treatment.wrap), "wrapped edges cannot be used with a reference")
+        lifts = self.treatment.guarded and not self.guide and not self.treatment.jpeg
+        self._gain = exposure_gain(colour_of(self.pixels)) if lifts else 1.0
+        self._batch_pixels = backend_of(self.network).batch_pixels
 
     def strips(self) -> Iterator[Pixels]:
         """The result from top to bottom, in the input's type."""
         height, width, _ = self.pixels.shape
+        tiling = replace(self.tiling, wrap=self.treatment.wrap)
+        ready: dict[tuple[int, int], Tensor] = {}
 
         def tile(rows: slice, columns: slice) -> Tensor:
-            result = self._within_memory(rows, columns)
-            self.advance(1 / self.tiling.count(height, width))
-            return result
+            if (columns.start, columns.stop) not in ready:  # a GPU takes the next tiles of this size too
+                alike = [s for s in tiling.spans(width) if s.stop > columns.stop and _length(s) == _length(columns)]
+                batch = [columns, *alike][: max(1, self._batch_pixels // (_length(rows) * _length(columns)))]
+                ready.update(zip(((s.start, s.stop) for s in batch), self._within_memory(rows, batch), strict=False))
+            self.advance(1 / tiling.count(height, width))
+            return ready.pop((columns.start, columns.stop))
 
-        for strip in run_tiled(tile, height, width, self.network.config.scale, self.tiling):
+        for strip in run_tiled(tile, height, width, self.network.config.scale, tiling):
             yield from (to_pixels(rows, self.pixels.dtype) for rows in strip.split(128, 1))
             del strip
 
-    def _within_memory(self, rows: slice, columns: slice) -> Tensor:
-        height, width = rows.stop - rows.start, columns.stop - columns.start
+    def whole(self) -> Pixels:
+        return np.concatenate(list(self.strips()))
+
+    def _within_memory(self, rows: slice, batch: list[slice]) -> list[Tensor]:
+        """The tiles of `batch`, or at least the first."""
+        columns = batch[0]
+        height, width = _length(rows), _length(columns)
         try:
-            return self._tile(rows, columns)
+            return self._tiles(rows, batch)
         except (MemoryError, RuntimeError) as error:
             if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "memory" not in str(error):
                 raise
-            if max(height, width) <= SMALLEST_RETRY:
+            if len(batch) == 1 and max(height, width) <= SMALLEST_RETRY:
                 raise InputError(
                     "memory ran out even for the smallest tiles; try a smaller model or --device cpu"
                 ) from error
+        if len(batch) > 1:
+            self._batch_pixels = 0
+            return self._within_memory(rows, [columns])
         self._note("memory ran out, so some tiles were made smaller")
 
         def part(inner_rows: slice, inner_columns: slice) -> Tensor:
-            return self._within_memory(_moved(inner_rows, rows.start), _moved(inner_columns, columns.start))
+            return self._within_memory(_moved(inner_rows, rows.start), [_moved(inner_columns, columns.start)])[0]
 
         smaller = replace(self.tiling, size=max(GRID, max(height, width) // 3))
-        return torch.cat(list(run_tiled(part, height, width, self.network.config.scale, smaller)), 1)
+        return [torch.cat(list(run_tiled(part, height, width, self.network.config.scale, smaller)), 1)]
 
-    @torch.no_grad()
-    def _tile(self, rows: slice, columns: slice) -> Tensor:
-        image = to_tensor(self.pixels[rows, columns])
-        guidance = self.guide.inputs(rows, columns) if self.guide else []
-        if len(image) in (1, 3):
-            return self._colour(image, guidance)
-        colour, alpha = self._colour(spread_visible(image[:-1], image[-1:]), guidance), image[-1:]
-        return torch.cat([colour, resize(alpha, *colour.shape[1:])])
+    def _tiles(self, rows: slice, batch: list[slice]) -> list[Tensor]:
+        images = [self._cut(rows, columns) for columns in batch]
+        has_alpha = len(images[0]) in (2, 4)
+        colours = torch.stack([spread_visible(image[:-1], image[-1:]) if has_alpha else image for image in images])
+        guidance = zip(*(self.guide.inputs(rows, columns) for columns in batch), strict=True) if self.guide else ()
+        restored = self._exposed(colours, [torch.stack(parts) for parts in guidance])
+        tiles = []
+        for result, colour, image, columns in zip(restored, colours, images, batch, strict=True):
+            if self.treatment.guarded:
+                result = keep_to_surroundings(result.contiguous(), colour)
+            if self.treatment.jpeg:
+                result = bounded(result, colour, self.treatment.jpeg, (rows.start, columns.start))
+            result = weakened(result, colour, self.treatment.strength)
+            tiles.append(torch.cat([result, resize(image[-1:], *result.shape[1:])]) if has_alpha else result)
+        return tiles
 
-    def _colour(self, image: Tensor, guidance: list[Tensor]) -> Tensor:
-        channels = self.network.config.channels
-        if len(image) > channels:
-            self._note("the model is grey, so red, green and blue were restored one by one")
-            return torch.cat([self._finite([plane[None]]) for plane in image])
-        result = self._finite([with_channels(image, channels), *guidance])
-        return grey(result) if len(image) == 1 else result
+    def _cut(self, rows: slice, columns: slice) -> Tensor:
+        """What lies beyond an edge comes from the opposite one."""
+        height, width, _ = self.pixels.shape
+        places = np.ix_(np.arange(rows.start, rows.stop) % height, np.arange(columns.start, columns.stop) % width)
+        return to_tensor(self.pixels[places])
 
-    def _finite(self, inputs: list[Tensor]) -> Tensor:
-        network, engine = self.network, self.network.engine
-        device = next(network.parameters()).device
-        batch = [tensor[None].to(device) for tensor in inputs]
-        result: Tensor = network(*batch)[0].float().cpu()
-        if not result.sum().isfinite() and engine.dtype != torch.float32:
-            self._note(f"{precision_name(engine)} overflowed, so some tiles were redone in fp32")
-            network.use(choose_engine(device, "fp32", engine.name))
-            try:
-                result = network(*batch)[0].cpu()
-            finally:
-                network.use(engine)
-        if not result.sum().isfinite():
-            raise InputError("the model gives numbers that are not finite, even in fp32; try another model")
-        return result
+    def _exposed(self, images: Tensor, guidance: list[Tensor]) -> Tensor:
+        if self._gain == 1:
+            return forward(self.network, images, guidance, self._note)
+        shown = (images * self._gain).clamp(max=1)
+        result = forward(self.network, shown, guidance, self._note) / self._gain
+        return result + resize(images - shown / self._gain, *result.shape[2:])  # the few lights that did not fit
 
     def _note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+
+def _length(part: slice) -> int:
+    return int(part.stop - part.start)
 
 
 def _moved(part: slice, offset: int) -> slice:

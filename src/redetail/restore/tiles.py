@@ -18,6 +18,7 @@ class Tiling:
     size: int = DEFAULT_TILE  # the longest side of a tile without its margins; 0 is one piece
     margin: int = GRID  # how far a tile reaches into each neighbour
     blend: int = GRID // 2  # how far to each side of a cut two tiles are mixed
+    wrap: bool = False  # the outer tiles get a margin too, which lies beyond the image
 
     def __post_init__(self) -> None:
         require(
@@ -31,6 +32,14 @@ class Tiling:
         cells = -(-length // GRID)
         count = -(-cells // (self.size // GRID))
         return [cells * i // count * GRID for i in range(count)] + [length]
+
+    def spans(self, length: int) -> list[slice]:
+        """What each tile sees, margins included."""
+        beyond = self.margin * self.wrap
+        return [
+            slice(max(-beyond, start - self.margin), min(length + beyond, end + self.margin))
+            for start, end in pairwise(self.cuts(length))
+        ]
 
     def count(self, height: int, width: int) -> int:
         return (len(self.cuts(height)) - 1) * (len(self.cuts(width)) - 1)
@@ -50,8 +59,7 @@ def run_tiled(
 def _joined(run: Callable[[slice], Tensor], length: int, axis: int, scale: int, tiling: Tiling) -> Iterator[Tensor]:
     """Pieces along one axis, each fading in over the end of the one before."""
     tail = None
-    for start, end in pairwise(tiling.cuts(length)):
-        seen = slice(max(0, start - tiling.margin), min(length, end + tiling.margin))
+    for (start, end), seen in zip(pairwise(tiling.cuts(length)), tiling.spans(length), strict=True):
         first, last = max(0, start - tiling.blend), min(length, end + tiling.blend)
         piece = run(seen).narrow(axis, (first - seen.start) * scale, (last - first) * scale)
         if tail is not None and (overlap := tail.shape[axis]):

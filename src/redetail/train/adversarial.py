@@ -1,9 +1,10 @@
-"""The adversarial loss of DARTS: StyleSwin's wavelet discriminator, hinge, R1 and balanced consistency."""
+"""Two discriminators, each with the losses that its paper gives it."""
 
 import torch
 import torch.nn.functional as F
 from numpy.random import RandomState
 from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
 
 from redetail.networks.base import conv
 
@@ -32,7 +33,10 @@ class HalvingBlock(nn.Module):
 
 
 class WaveletDiscriminator(nn.Module):
-    """At each scale the image's Haar bands join a stack of residual, halving blocks. Gives one score an image."""
+    """At each scale the image's Haar bands join a stack of residual, halving blocks. Gives one score an image.
+
+    It is trained as in DARTS, with hinge, R1 and balanced consistency, and in fp32, since R1 is a gradient's length.
+    """
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -50,13 +54,15 @@ class WaveletDiscriminator(nn.Module):
         scores: Tensor = self.score(x)
         return scores.mean((1, 2, 3))
 
-    def generator_loss(self, generated: Tensor) -> Tensor:
+    def generator_loss(self, generated: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         self.requires_grad_(False)
         scores: Tensor = self(generated)
         self.requires_grad_(True)
         return -scores.mean()
 
-    def own_loss(self, real: Tensor, generated: Tensor, step: int, random: RandomState) -> Tensor:
+    def own_loss(
+        self, real: Tensor, generated: Tensor, step: int, random: RandomState, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
         images = torch.cat([real, generated]).detach().requires_grad_(step % R1_EVERY == 0)
         scores = self(images)
         real_scores, generated_scores = scores.chunk(2)
@@ -66,6 +72,48 @@ class WaveletDiscriminator(nn.Module):
             (slopes,) = torch.autograd.grad(real_scores.sum(), images, create_graph=True)
             loss = loss + R1_EVERY * R1_GAMMA / 2 * slopes.square().sum() / len(real)
         return loss
+
+
+class UNetDiscriminator(nn.Module):
+    """Real-ESRGAN's: a U-Net with spectral norm, which scores each place. Ours halves the image first, for speed."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        widths = [width << level for level in range(3)]
+        self.first = nn.Conv2d(channels, width, 4, 2, 1)
+        self.downs = nn.ModuleList(spectral_norm(nn.Conv2d(w, 2 * w, 4, 2, 1, bias=False)) for w in widths)
+        self.ups = nn.ModuleList(spectral_norm(conv(2 * w, w, bias=False)) for w in reversed(widths))
+        self.last = spectral_norm(conv(width, width, bias=False))
+        self.score = conv(width, 1)
+
+    def forward(self, image: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        with torch.autocast(image.device.type, torch.bfloat16, dtype == torch.bfloat16):
+            x, skips = F.leaky_relu(self.first((4 * image - 2).contiguous(memory_format=torch.channels_last)), 0.2), []
+            for down in self.downs:
+                skips.append(x)
+                x = F.leaky_relu(down(x), 0.2)
+            for up, skip in zip(self.ups, reversed(skips), strict=True):
+                x = skip + F.interpolate(F.leaky_relu(up(x), 0.2), skip.shape[2:], mode="bilinear")
+            scores: Tensor = self.score(F.leaky_relu(self.last(x), 0.2))
+        return scores.float()
+
+    def generator_loss(self, generated: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        self.requires_grad_(False)
+        scores = self(generated, dtype)
+        self.requires_grad_(True)
+        return F.softplus(-scores).mean()
+
+    def own_loss(
+        self, real: Tensor, generated: Tensor, step: int, random: RandomState, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        real_scores, generated_scores = self(torch.cat([real, generated]).detach(), dtype).chunk(2)
+        return F.softplus(-real_scores).mean() + F.softplus(generated_scores).mean()
+
+
+DISCRIMINATORS: dict[str, type[WaveletDiscriminator | UNetDiscriminator]] = {
+    "wavelet": WaveletDiscriminator,
+    "u-net": UNetDiscriminator,
+}
 
 
 def _augmented(images: Tensor, random: RandomState) -> Tensor:

@@ -7,12 +7,11 @@ import argparse
 from pathlib import Path
 
 from redetail.errors import RedetailError
-from redetail.train.loop import train
+from redetail.train.loop import Setup, train
 from redetail.train.observer import Observer, PlainObserver
 from redetail.train.packed import packed_sources
+from redetail.train.processes import join_processes
 from redetail.train.recipes import find_recipe
-from redetail.train.team import assemble
-from redetail.train.trainer import Setup
 
 
 def main() -> None:
@@ -27,10 +26,10 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=kind)
     flags = parser.parse_args()
     try:
-        recipe = find_recipe(flags.recipe, **{name: getattr(flags, name) for name in settings})
-        with assemble(flags.device) as team:
-            setup = Setup(flags.output, packed_sources(flags.data), flags.data.name, team, flags.precision)
-            train(recipe, setup, PlainObserver() if team.leads else Observer())
+        recipe = find_recipe(flags.recipe, PlainObserver().say, **{name: getattr(flags, name) for name in settings})
+        with join_processes(flags.device) as processes:
+            setup = Setup(flags.output, packed_sources(flags.data), flags.data.name, processes, flags.precision)
+            train(recipe, setup, PlainObserver() if processes.is_main else Observer())
     except RedetailError as error:
         parser.exit(2, f"{error}\n")
 

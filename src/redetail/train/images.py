@@ -1,7 +1,7 @@
 """Training images, decoded once into files that are mapped as needed, so a data set may be larger than memory."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import lru_cache
@@ -11,8 +11,11 @@ import numpy as np
 
 from redetail.errors import InputError, require
 from redetail.files import atomic
+from redetail.imaging.layouts import check_pair
 from redetail.ops.pixels import Pixels
 from redetail.train.recipe import Recipe
+
+SMALLEST_VALIDATION = 8  # pixels of the input
 
 
 @dataclass(frozen=True)
@@ -41,24 +44,42 @@ class Examples:
     problems: list[str]
 
 
-def prepare(sources: Iterable[Source], recipe: Recipe, cache: Path, report: Callable[[str], None]) -> Examples:
+def prepare_examples(
+    sources: Iterable[Source], validation: Sequence[Source], recipe: Recipe, cache: Path, report: Callable[[str], None]
+) -> Examples:
     """Decode and check every source. Each one that cannot be used is reported and left out."""
-    usable, problems = [], []
-    for source in sources:
-        if any(fnmatch(source.name, pattern) for pattern in recipe.exclude):
-            continue
-        try:
-            example = cached(source, cache)
-            _check_sizes(example, recipe)
-            usable.append(example)
-        except InputError as error:
-            problems.append(str(error))
-            report(f"left out {error}")
-    require(usable, "the data holds no image that can be used for training")
-    # An order that does not depend on the other images, so that adding some does not reshuffle the held-out ones.
-    usable.sort(key=lambda example: _digest(example.name))
-    held = min(recipe.holdout, max(len(usable) // 5, min(1, len(usable) - 1)))
-    return Examples(usable[held:], usable[:held], problems)
+    problems = []
+
+    def usable(group: Iterable[Source], least_side: int) -> list[Example]:
+        examples = []
+        for source in group:
+            if any(fnmatch(source.name, pattern) for pattern in recipe.exclude):
+                continue
+            try:
+                examples.append(_checked(cached(source, cache), least_side, recipe))
+            except InputError as error:
+                problems.append(str(error))
+                report(f"left out {error}")
+        # An order that does not depend on the other images, so that adding some does not reshuffle the held-out ones.
+        return sorted(examples, key=lambda example: _digest(example.name))
+
+    training = usable(sources, recipe.network.scale * max(stage.patch for stage in recipe.stages))
+    require(training, "the data holds no image that can be used for training")
+    if validation:
+        held_out = usable(validation, recipe.network.scale * SMALLEST_VALIDATION)
+        require(held_out, "the validation folder holds no image that can be used")
+        return Examples(training, held_out, problems)
+    held = min(recipe.holdout, max(len(training) // 5, min(1, len(training) - 1)))
+    return Examples(training[held:], training[:held], problems)
+
+
+def fingerprint(examples: list[Example]) -> str:
+    """Changes with the pictures, but not when they are copied to another machine."""
+    digest = hashlib.sha256()
+    for example in examples:
+        for image in example.images():
+            digest.update(image[:: len(image) // 8 + 1].tobytes())
+    return digest.hexdigest()
 
 
 def cached(source: Source, cache: Path) -> Example:
@@ -72,17 +93,14 @@ def cached(source: Source, cache: Path) -> Example:
     return Example(source.name, files, height * width)
 
 
-def _check_sizes(example: Example, recipe: Recipe) -> None:
+def _checked(example: Example, least: int, recipe: Recipe) -> Example:
     target, *others = example.images()
-    (height, width, _), scale = target.shape, recipe.network.scale
-    least = scale * max(stage.patch for stage in recipe.stages)
+    height, width, _ = target.shape
     if min(height, width) < least:
         raise InputError(f"{example.name}: at {width}×{height} it is too small for patches of {least}×{least}")
-    if others and recipe.network.kind != "darts" and others[0].shape[:2] != (height // scale, width // scale):
-        found = f"{others[0].shape[1]}×{others[0].shape[0]}"
-        raise InputError(
-            f"{example.name}: its input is {found}, where ×{scale} needs {width // scale}×{height // scale}"
-        )
+    if others and not recipe.network.reference:
+        check_pair(example.name, others[0].shape[:2], (height, width), recipe.network.scale)
+    return example
 
 
 def _digest(text: str) -> str:

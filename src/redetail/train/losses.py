@@ -4,14 +4,19 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from numpy.random import RandomState
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from redetail.errors import UsageError, first_line
-from redetail.ops.pixels import with_channels
+from redetail.metrics.features import FeatureDistance, imagenet_input
+from redetail.train.recipe import Recipe
 from redetail.weights.format import fill
+from redetail.weights.locate import locate
 from redetail.weights.reading import unpickle
+
+SHIFT = 8
 
 
 def pixel_loss(kind: str, output: Tensor, target: Tensor) -> Tensor:
@@ -23,6 +28,27 @@ def pixel_loss(kind: str, output: Tensor, target: Tensor) -> Tensor:
     if kind == "psnr":  # easy and hard samples weigh alike; the floor, 40 dB, keeps perfect ones from ruling
         return (error.square().mean((1, 2, 3)) + 1e-4).log().mean()
     return error.square().mean()
+
+
+class Reconstruction(nn.Module):
+    """How far an output is from its target: a recipe's pixel loss, and its perceptual one."""
+
+    def __init__(self, recipe: Recipe, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        self.kind, self.weight = recipe.loss, recipe.perceptual
+        self.features: nn.Module | None = None
+        if recipe.perceptual and recipe.perceptual_form == "resnet":
+            self.features = FeatureDistance(locate(recipe.resnet)).to(dtype)
+        elif recipe.perceptual:
+            self.features = Perceptual(recipe.perceptual_form, locate(recipe.vgg))
+
+    def forward(self, output: Tensor, target: Tensor, random: RandomState) -> Tensor:
+        loss = pixel_loss(self.kind, output, target)
+        if isinstance(self.features, FeatureDistance) and min(target.shape[2:]) > SHIFT:
+            # A ResNet's strides favour some pixels over others. Without a shift, the network learns them as a grid.
+            top, left = random.randint(SHIFT, size=2)
+            output, target = (image[..., top : top - SHIFT, left : left - SHIFT] for image in (output, target))
+        return loss if self.features is None else loss + self.weight * self.features(output, target)
 
 
 class Perceptual(nn.Module):
@@ -50,8 +76,7 @@ class Perceptual(nn.Module):
         self.requires_grad_(False)
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
-        mean, deviation = output.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-        x, y = ((with_channels(image, 3) - mean) / deviation for image in (output, target))
+        x, y = imagenet_input(output), imagenet_input(target)
         distances = []
         for index, layer in enumerate(list(self.features)[: max(self.taps) + 1]):
             x, y = layer(x), layer(y)

@@ -1,6 +1,6 @@
 """Shows a run: a progress bar, a TensorBoard log, a plot of the curves and sample pictures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -13,6 +13,7 @@ from redetail.files import atomic
 from redetail.imaging.write import write_pixels
 from redetail.ops.pixels import to_pixels
 from redetail.ops.resize import mirror_to, resize
+from redetail.train import run_folder
 from redetail.train.observer import Item, Observer
 
 SAMPLES = 4
@@ -27,29 +28,31 @@ class Monitor(Observer):
     def say(self, message: str) -> None:
         self._progress.console.print(message)
 
-    def track(self, items: list[Item], description: str) -> Iterable[Item]:
+    def track(self, items: Sequence[Item], description: str) -> Iterable[Item]:
         task = self._progress.add_task(description)
         yield from self._progress.track(items, task_id=task)
         self._progress.remove_task(task)
 
     def stepped(self, step: int, progress: float, values: dict[str, float]) -> None:
-        if self._log is None or self._task is None:
-            self._log = SummaryWriter(
-                str(self._folder / "log"), purge_step=step
-            )  # forget what a killed run logged last
+        if self._task is None:
             self._task = self._progress.add_task("", total=1)
         self._progress.update(self._task, completed=progress, description=f"step {step}, loss {values['loss']:.4f}")
         for name, value in values.items():
-            self._log.add_scalar(name, value, step)
+            self._write(name, value, step)
 
     def validated(self, history: list[dict[str, float]], pictures: list[list[Tensor]]) -> None:
         latest = history[-1]
-        if self._log is not None and "psnr" in latest:
-            self._log.add_scalar("held_out_psnr", latest["psnr"], int(latest["step"]))
+        if "psnr" in latest:
+            self._write("held_out_psnr", latest["psnr"], int(latest["step"]))
             self.say(f"step {latest['step']}: {latest['psnr']:.3f} dB on the held-out images")
-        _plot(history, self._folder / "curves.png")
+        _plot(history, self._folder / run_folder.CURVES)
         if pictures:
-            write_pixels(self._folder / "samples.png", to_pixels(_sheet(pictures[:SAMPLES])))
+            write_pixels(self._folder / run_folder.SAMPLES, to_pixels(_sheet(pictures[:SAMPLES])))
+
+    def _write(self, name: str, value: float, step: int) -> None:
+        if self._log is None:  # it forgets what a killed run logged from this step on
+            self._log = SummaryWriter(str(self._folder / run_folder.LOG), purge_step=step)
+        self._log.add_scalar(name, value, step)
 
     def close(self) -> None:
         if self._log is not None:
@@ -71,5 +74,5 @@ def _plot(history: list[dict[str, float]], path: Path) -> None:
 def _sheet(pictures: list[list[Tensor]]) -> Tensor:
     """A row for each image: the input, the output, the target."""
     side = min(target.shape[1] for *_, target in pictures)
-    rows = [[resize(spoilt, *target.shape[1:]), output, target] for spoilt, output, target in pictures]
+    rows = [[resize(degraded, *target.shape[1:]), output, target] for degraded, output, target in pictures]
     return torch.cat([torch.cat([mirror_to(image, side, side) for image in row], 2) for row in rows], 1)

@@ -1,7 +1,7 @@
 """What the loop tells the outside world."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from torch import Tensor
@@ -10,12 +10,12 @@ Item = TypeVar("Item")
 
 
 class Observer:
-    """Hears everything and says nothing, as all processes but the leader do."""
+    """Hears everything and says nothing, as all processes but the main one do."""
 
     def say(self, message: str) -> None:
         pass
 
-    def track(self, items: list[Item], description: str) -> Iterable[Item]:
+    def track(self, items: Sequence[Item], description: str) -> Iterable[Item]:
         return items
 
     def stepped(self, step: int, progress: float, values: dict[str, float]) -> None:

@@ -19,7 +19,11 @@ class Muon(Optimizer):
     they are many and small.
     """
 
-    def __init__(self, weights: dict[str, nn.Parameter], rate: float, weight_decay: float) -> None:
+    def __init__(
+        self, weights: dict[str, nn.Parameter], rate: float, weight_decay: float, decay_by_shape: bool = False
+    ) -> None:
+        """`decay_by_shape` is for runs of version 1, whose decay took the shape's factor along with the step."""
+        self._decay_by_shape = decay_by_shape
         alike = defaultdict(list)
         for name, weight in weights.items():
             alike[weight.shape, name.endswith("head.last.weight")].append(weight)
@@ -33,13 +37,10 @@ class Muon(Optimizer):
             grads = torch.stack([weight.grad.flatten(1) for weight in weights])
             momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(grads))
             updates = orthogonalise(grads.lerp_(momentum.lerp_(grads, 1 - MOMENTUM), MOMENTUM))
-            rate = (
-                group["lr"]
-                * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
-                * (HEAD_RATE if group["gives_pixels"] else 1)
-            )
-            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
-            torch._foreach_add_(weights, updates.reshape(-1, *weights[0].shape).unbind(), alpha=-rate)
+            rate = group["lr"] * (HEAD_RATE if group["gives_pixels"] else 1)
+            shaped_rate = rate * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
+            torch._foreach_mul_(weights, 1 - (shaped_rate if self._decay_by_shape else rate) * group["weight_decay"])
+            torch._foreach_add_(weights, updates.reshape(-1, *weights[0].shape).unbind(), alpha=-shaped_rate)
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -56,14 +57,15 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Optimisers:
     """Those that a recipe asks for, stepped as one."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, recipe: Recipe, decay_by_shape: bool = False) -> None:
         trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
         self.parameters = list(trained.values())
         matrices = {name for name in trained if recipe.optimiser == "muon" and _suits_muon(name, trained[name])}
         rest = [parameter for name, parameter in trained.items() if name not in matrices]
         self._all: list[Optimizer] = [AdamW(rest, fused=True)]
         if matrices:
-            self._all.append(Muon({name: trained[name] for name in sorted(matrices)}, recipe.rate, recipe.weight_decay))
+            weights = {name: trained[name] for name in sorted(matrices)}
+            self._all.append(Muon(weights, recipe.rate, recipe.weight_decay, decay_by_shape))
 
     def step(self, recipe: Recipe, progress: float) -> None:
         """Settings come from the recipe at every step, so that a resumed run follows a changed one."""

@@ -1,12 +1,24 @@
 """Everything that decides a training run. Moments in a run are fractions of it, so a shorter run keeps its shape."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
-from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Noise
+from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Noise, Sensor
+from redetail.degrade.steps import require_shares
 from redetail.errors import require, require_positive
 from redetail.networks import Config
+from redetail.weights.card import Task
+
+# Far above any paper's recipe: a setting past these is a slip, which would otherwise fill the memory or the disk.
+LIMITS = {
+    "batch": 4096,
+    "patch": 2048,
+    "candidates": 100,
+    "views": 1_000_000,
+    "drawings": 10_000,
+    "discriminator_width": 512,
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +29,7 @@ class Stage:
 
     def __post_init__(self) -> None:
         require_positive(self, "batch", "patch")
+        _require_within_limits(self)
         require(0 <= self.start < 1, f"a stage's start is a fraction of the run, not {self.start}")
 
 
@@ -31,6 +44,10 @@ class Recipe:
     degradation: Degradation = Bicubic()  # noqa: RUF009 - frozen
     exclude: tuple[str, ...] = ()  # patterns of file names
     holdout: int = 8  # images kept for validation; at most a fifth of them
+    drawings: int = 0  # made-up pictures of text, line art, screenshots and flat shapes that join the data
+    recoloured: float = 0.0  # the share of samples whose colours and exposure are changed
+    softened: float = 0.0  # the share whose target is made as soft as a camera's picture is at 100%
+    sharpened: float = 0.0  # the amount of an unsharp mask on each target, after its input is made
     grey: float = 0.0  # the share of samples that are made grey
     untouched: float = 0.0  # the share that are clean already, and must come back as they are
     candidates: int = 1  # crops drawn for each sample, of which detailed ones are likelier to be taken
@@ -59,9 +76,11 @@ class Recipe:
     # Loss
     loss: Literal["l1", "l2", "charbonnier", "psnr"] = "l1"
     perceptual: float = 0.0
-    perceptual_form: Literal["darts", "real-world"] = "darts"
+    perceptual_form: Literal["darts", "real-world", "resnet"] = "darts"  # the first two take `vgg`
     vgg: str = "hf://timm/vgg19.tv_in1k/model.safetensors"
+    resnet: str = "hf://timm/resnet18.a1_in1k/model.safetensors"
     adversarial: float = 0.0
+    discriminator: Literal["wavelet", "u-net"] = "wavelet"
     discriminator_width: int = 64
 
     # These change the cost of a run, not its result.
@@ -73,17 +92,25 @@ class Recipe:
     def __post_init__(self) -> None:
         require_positive(self, "steps", "batch", "patch", "rate", "vector_rate", "candidates", "views")
         require_positive(self, "save_every", "validate_every", "discriminator_width")
+        _require_within_limits(self)
+        require(self.drawings >= 0, "drawings cannot be negative")
         for name in ("seed", "holdout", "minutes", "weight_decay", "clip", "perceptual", "adversarial", "micro_batch"):
             require(getattr(self, name) >= 0, f"{name} cannot be negative")
-        for name in ("grey", "untouched", "mixup", "warmup"):
-            require(0 <= getattr(self, name) <= 1, f"{name} must lie in 0..1, not {getattr(self, name)}")
+        require_shares(self, "grey", "untouched", "recoloured", "softened", "sharpened", "mixup", "warmup")
         for name, values in {"milestones": self.milestones, "betas": self.betas, "average": (self.average,)}.items():
             require(all(0 <= value < 1 for value in values), f"{name} must be at least 0 and below 1")
         scale, kind = self.network.scale, self.degradation.kind
-        keeps_size = isinstance(self.degradation, Noise | Jpeg | Camera)
+        keeps_size = isinstance(self.degradation, Noise | Jpeg | Camera | Sensor)
         require(scale == 1 or not keeps_size, f"degradation {kind!r} needs a network of scale 1, not {scale}")
         require(scale == 1 or not self.untouched, "untouched needs a network of scale 1")
         require(self.network.channels in (1, 3), "network.channels must be 1 or 3")
+
+    @property
+    def task(self) -> Task:
+        if self.network.scale > 1:
+            return "reference" if self.network.reference else "upscale"
+        tasks: dict[str, Task] = {"noise": "denoise", "camera": "denoise", "sensor": "denoise", "jpeg": "dejpeg"}
+        return tasks.get(self.degradation.kind, "restore")
 
     @property
     def stages(self) -> list[Stage]:
@@ -98,3 +125,25 @@ class Recipe:
             return warming * math.pow(0.5, sum(progress >= milestone for milestone in self.milestones))
         left = min(1.0, (1 - progress) / (1 - min(self.milestones, default=self.warmup if self.warmup < 1 else 0)))
         return warming * (left if self.schedule == "linear" else (1 - math.cos(math.pi * left)) / 2)
+
+
+def differences(before: Any, after: Any) -> dict[str, str]:
+    """How two dataclasses of one type differ, by dotted key."""
+    return _differences(asdict(before), asdict(after), "")
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any], prefix: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for key, value in after.items():
+        if isinstance(value, dict) and before[key] and value["kind"] == before[key]["kind"]:
+            found |= _differences(before[key], value, f"{prefix}{key}.")
+        elif value != before[key]:
+            old, new = (side["kind"] if isinstance(side, dict) else side for side in (before[key], value))
+            found[prefix + key] = f"from {old} to {new}"
+    return found
+
+
+def _require_within_limits(settings: object) -> None:
+    for name, limit in LIMITS.items():
+        value = getattr(settings, name, 0)
+        require(value <= limit, f"{name} must be at most {limit:,}, not {value:,}")

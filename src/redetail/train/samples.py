@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
+import torch
 from numpy.random import PCG64, RandomState
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from redetail.degrade.filters import sharpen, soften
 from redetail.degrade.steps import white_noise
 from redetail.ops.pixels import Pixels, quantise, to_tensor, with_channels
 from redetail.train.images import Example
@@ -34,7 +36,12 @@ class Samples(Dataset[Sample]):
         """This device's share of each batch, from a step on."""
         keys = ([(step, index, stage) for index in indices] for step in count(first_step))
         context = "spawn" if workers else None  # libvips can hang after a fork
-        return iter(DataLoader(self, batch_sampler=keys, num_workers=workers, multiprocessing_context=context))
+        pinned = torch.cuda.is_initialized()  # so that copying to the GPU need not wait
+        return iter(
+            DataLoader(
+                self, batch_sampler=keys, num_workers=workers, multiprocessing_context=context, pin_memory=pinned
+            )
+        )
 
     def __getitem__(self, key: tuple[int, int, Stage]) -> Sample:
         step, index, stage = key
@@ -45,7 +52,7 @@ class Samples(Dataset[Sample]):
         return sample
 
     def whole(self, index: int) -> Sample:
-        """The middle of one example, spoilt the same way at every validation."""
+        """The middle of one example, damaged the same way at every validation."""
         images, scale = self.examples[index].images(), self.recipe.network.scale
         height, width = images[0].shape[0] // scale, images[0].shape[1] // scale
         side = min(height, width, VALIDATION_SIDE // scale)
@@ -60,13 +67,27 @@ class Samples(Dataset[Sample]):
             images, corner = places[random.choice(len(places), p=details / details.sum())]
         flips, turned = [axis for axis in (1, 2) if random.rand() < 0.5], random.rand() < 0.5
         crops = [(crop.mT if turned else crop).flip(flips) for crop in self._cut(images, corner, patch)]
+        crops = self._varied(crops, random)
         if random.rand() < self.recipe.untouched:
             clean = self._coloured(crops, random)[0]
             grainy = quantise(
                 clean + white_noise(clean, random) * random.uniform(0, FILM_GRAIN) * (random.rand() < 0.5)
             )
             return [with_channels(grainy, self.recipe.network.channels)] * 2
-        return self._finish(crops, random)
+        target, *inputs = self._finish(crops, random)
+        if self.recipe.sharpened:
+            target = sharpen(target, 1.5, self.recipe.sharpened).clamp(0, 1)
+        return [target, *inputs]
+
+    def _varied(self, crops: list[Tensor], random: RandomState) -> list[Tensor]:
+        """A setting that is off draws no number, so a run that never knew of it goes on as it began."""
+        if self.recipe.recoloured and not self.recipe.network.reference and random.rand() < self.recipe.recoloured:
+            order, gain, gamma = random.permutation(3), random.uniform(0.3, 1.2), random.uniform(0.7, 1.5)
+            crops = [(with_channels(crop, 3)[order].pow(gamma) * gain).clamp(0, 1) for crop in crops]
+        if self.recipe.softened and len(crops) == 1 and random.rand() < self.recipe.softened:
+            radius = random.uniform(0.5, 1.6)
+            crops = [soften(crop, radius) for crop in crops]
+        return crops
 
     def _place(self, patch: int, random: RandomState) -> tuple[list[Pixels], Corner]:
         images = self.examples[np.searchsorted(self._areas, random.rand() * self._areas[-1])].images()
@@ -88,11 +109,11 @@ class Samples(Dataset[Sample]):
         return [with_channels(crop, 1) for crop in crops] if is_grey else crops
 
     def _finish(self, crops: list[Tensor], random: RandomState) -> Sample:
-        if self.recipe.network.kind == "darts":
+        if self.recipe.network.reference:
             return [crops[0], self.recipe.degradation(crops[0], self.recipe.network.scale, random), *crops[1:]]
         target, *ready = self._coloured(crops, random)
-        spoilt = ready[0] if ready else self.recipe.degradation(target, self.recipe.network.scale, random)
-        return [with_channels(image, self.recipe.network.channels) for image in (target, spoilt)]
+        degraded = ready[0] if ready else self.recipe.degradation(target, self.recipe.network.scale, random)
+        return [with_channels(image, self.recipe.network.channels) for image in (target, degraded)]
 
 
 def window(image: Pixels, corner: Corner, side: int, factor: int) -> Pixels:

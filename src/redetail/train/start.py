@@ -17,7 +17,7 @@ def starting_network(recipe: Recipe, report: Callable[[str], None]) -> Network:
         return network
     donor = read_checkpoint(locate(recipe.init)).network
     # A reference model starts from a single-image one by taking it as its base.
-    taker = getattr(network, "base", network) if donor.config.kind != "darts" else network
+    taker = network if donor.config.reference else network.single_image or network
     own = taker.state_dict()
     fitting = {key: value for key, value in donor.state_dict().items() if key in own and value.shape == own[key].shape}
     require(

@@ -5,14 +5,14 @@ import sys
 
 import uvicorn
 
+from redetail.backends import choose_backend, choose_device
 from redetail.batch.options import Options
 from redetail.errors import UsageError, first_line
-from redetail.ops.choice import choose_device, choose_engine
 from redetail.web.app import create_app
 
 
 def run_server(host: str, port: int, other_hosts: list[str], models: list[str], options: Options) -> None:
-    choose_engine(choose_device(options.device), options.precision, options.engine)  # refuse now, not at the first job
+    choose_backend(choose_device(options.device), options.precision, options.engine)  # refuse now, not at the first job
     name = f"[{host}]" if ":" in host else host
     app = create_app(options, models, [name, *other_hosts])
     try:

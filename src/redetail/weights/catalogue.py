@@ -40,9 +40,9 @@ def catalogue() -> dict[str, Entry]:
     return {entry.name: entry for entry in entries}
 
 
-def default_model(task: Task, scale: int | None = None, lossy: bool = False) -> str:
-    """The bundled model for a task. `lossy` says that the input has been through JPEG or the like."""
-    stem = {"upscale": "atd-tiny-photo" if lossy else "atd-tiny", "reference": "darts-tiny"}.get(task)
+def default_model(task: Task, scale: int | None = None, damaged: bool = False) -> str:
+    """The bundled model for a task. `damaged` says that the input shows blur, noise or compression."""
+    stem = {"upscale": "atd-tiny-photo" if damaged else "atd-tiny", "reference": "darts-tiny"}.get(task)
     if stem is None:
         return f"atd-tiny-{task}"
     name = f"{stem}-x{4 if scale is None else scale}"

@@ -30,10 +30,16 @@ def import_checkpoint(stored: object, group_size: int | None = None) -> Checkpoi
     return Checkpoint(network, Card("upscale" if config.scale > 1 else "restore"))
 
 
+def is_atd(stored: dict[str, Any]) -> bool:
+    inner = stored.get("params_ema", stored.get("params", stored))
+    return isinstance(inner, dict) and any(
+        str(name).endswith(("fc_td.weight", "attn_aca.logit_scale")) for name in inner
+    )
+
+
 def infer_config(tensors: Tensors) -> ATDConfig | UNetConfig:
+    require(is_atd(tensors), "it is not an ATD but another architecture, which can only restore photos and be scored")
     journal = any(name.endswith("fc_td.weight") for name in tensors)
-    cvpr = any(name.endswith("attn_aca.logit_scale") for name in tensors)
-    require(journal or cvpr, "it is not an ATD checkpoint, but one of another architecture; see `redetail models`")
     try:
         if "middle_blks.block.td" in tensors:
             return _unet_config(tensors)

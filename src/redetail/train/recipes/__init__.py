@@ -1,39 +1,62 @@
 """Finds a recipe: a built-in one, or a user's TOML file that extends one."""
 
+import json
 import tomllib
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from redetail.errors import UsageError, first_line, nearest_hint, require
 from redetail.networks import Config
 from redetail.schema import parse
-from redetail.train.recipe import Recipe
+from redetail.train.recipe import Recipe, differences
 from redetail.train.recipes import papers, tiny
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
+
+Report = Callable[[str], None]
 
 VERSION = 1
 BUILT_IN = {name: replace(recipe, name=name) for name, recipe in (tiny.RECIPES | papers.RECIPES).items()}
 
 
-def find_recipe(name: str, **overrides: object) -> Recipe:
+def find_recipe(name: str, report: Report = lambda message: None, **overrides: object) -> Recipe:
     """`overrides` are the command's flags; None leaves a setting as it is."""
     flags = _one_budget({key: value for key, value in overrides.items() if value is not None})
     if name in BUILT_IN:
-        return _extended(BUILT_IN[name], flags)
+        return _extended(BUILT_IN[name], flags, report)
     path = Path(name)
     require(
         path.is_file(),
         f"{name}: no such file, and no such recipe in `redetail recipes`; {nearest_hint(name, BUILT_IN)}",
     )
     try:
-        return _from_file(path, flags)
+        return _from_file(path, flags, report)
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: {first_line(error)}") from error
 
 
-def _from_file(path: Path, flags: dict[str, object]) -> Recipe:
+def as_toml(recipe: Recipe, extends: str) -> str:
+    """A file that gives `recipe`, with every key."""
+    return "\n".join(_toml_lines({"version": VERSION, "extends": extends} | asdict(recipe), "")) + "\n"
+
+
+def _toml_lines(table: dict[str, Any], prefix: str) -> list[str]:
+    lines = [f"{key} = {_toml(value)}" for key, value in table.items() if not isinstance(value, dict | None)]
+    for key, value in table.items():
+        if isinstance(value, dict):
+            lines += ["", f"[{prefix}{key}]", *_toml_lines(value, f"{prefix}{key}.")]
+    return lines
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, tuple) else json.dumps(value, ensure_ascii=False)
+
+
+def _from_file(path: Path, flags: dict[str, object], report: Report) -> Recipe:
     values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     version = values.pop("version", VERSION)
     require(isinstance(version, int), f"version must be a whole number, not {version!r}")
@@ -41,10 +64,10 @@ def _from_file(path: Path, flags: dict[str, object]) -> Recipe:
     base = str(values.pop("extends", ""))
     require(base, 'it must name a built-in recipe to start from, as in: extends = "atd-tiny-x4"')
     require(base in BUILT_IN, f"it extends {base!r}, which is not built in; {nearest_hint(base, BUILT_IN)}")
-    for key in ("init", "vgg"):
+    for key in ("init", "vgg", "resnet"):
         if isinstance(values.get(key), str) and (path.parent / values[key]).is_file():
             values[key] = str((path.parent / values[key]).resolve())
-    return _extended(BUILT_IN[base], {"name": path.stem} | _one_budget(values) | flags)
+    return _extended(BUILT_IN[base], {"name": path.stem} | _one_budget(values) | flags, report)
 
 
 def _one_budget(values: dict[str, object]) -> dict[str, object]:
@@ -52,13 +75,20 @@ def _one_budget(values: dict[str, object]) -> dict[str, object]:
     return {"minutes": 0} | values if "steps" in values else values
 
 
-def _extended(base: Recipe, values: dict[str, Any]) -> Recipe:
+def _extended(base: Recipe, values: dict[str, Any], report: Report) -> Recipe:
     """A model named as `init` brings its architecture with it. The recipe keeps its scale, and [network] wins."""
-    if isinstance(init := values.get("init"), str) and init:
-        network = _adapted(read_checkpoint(locate(init)).network.config, base.network)
-        require(network.scale == base.network.scale, f"{init}: its network cannot be trained for ×{base.network.scale}")
-        base = replace(base, network=network)
-    return parse(Recipe, values, base)
+    init = values.get("init")
+    if not isinstance(init, str) or not init or (init == base.init and "network" in values):
+        return parse(Recipe, values, base)
+    network = _adapted(read_checkpoint(locate(init)).network.config, base.network)
+    require(network.scale == base.network.scale, f"{init}: its network cannot be trained for ×{base.network.scale}")
+    recipe = parse(Recipe, values, replace(base, network=network))
+    chosen = {f"network.{key}" for key in values.get("network", ())}
+    changes = differences(replace(recipe, network=base.network), recipe)
+    if changes := {key: change for key, change in changes.items() if key not in chosen}:
+        listed = "; ".join(f"{key.removeprefix('network.')} {change}" for key, change in changes.items())
+        report(f"{init} brings its own network in place of {base.name}'s: {listed}. A [network] table overrides it")
+    return recipe
 
 
 def _adapted(donor: Config, wanted: Config) -> Config:

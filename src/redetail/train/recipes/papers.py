@@ -54,7 +54,7 @@ _GREY_UNET = replace(_COLOUR_UNET, network=replace(ATD_U, channels=1))
 _REAL_L1 = replace(_SCRATCH, network=replace(ATD, head="nearest"), init=after("atd-x4"), degradation=RealWorld())
 _REAL_GAN = replace(
     _REAL_L1, init=after("atd-real-x4-l1"), steps=200_000, rate=1e-4, betas=(0.9, 0.99), warmup=0.0, milestones=(),
-    perceptual=1.0, perceptual_form="real-world", adversarial=0.1,
+    perceptual=1.0, perceptual_form="real-world", adversarial=0.1, discriminator="u-net",
 )  # fmt: skip
 
 _DARTS_L1 = Recipe(
@@ -72,7 +72,7 @@ _ABLATIONS = {
     **main_ablation(ATD_LIGHT),
     **{f"m{m}": replace(ATD_LIGHT, entries=m) for m in (32, 64, 128)},
     **{f"m{m}-plain-tau": replace(ATD_LIGHT, entries=m, log_temperature=False) for m in (32, 64, 128)},
-    "ns0": replace(ATD_LIGHT, acmsa=False),
+    "ns0": main_ablation(ATD_LIGHT)["tdca"],  # Table VI's first row is Table IV's second
     **{f"ns{size}": replace(ATD_LIGHT, group_size=size) for size in (32, 64, 128, 256)},
 }
 

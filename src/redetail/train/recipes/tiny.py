@@ -5,6 +5,7 @@ from dataclasses import replace
 from redetail.degrade import Jpeg, Mild, Noise
 from redetail.networks.atd.presets import ATD_LIGHT, TINY
 from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.presets import TINY_DARTS
 from redetail.train.recipe import Recipe, Stage
 from redetail.train.recipes.papers import darts_ablation, main_ablation
 
@@ -32,9 +33,8 @@ _DEJPEG = replace(
     grey=0.3, untouched=0.03, candidates=3, steps=2470, rate=7e-3, vector_rate=2e-3, milestones=(0.1,),
 )  # fmt: skip
 
-_ALIGNED = DARTSConfig(width=32, stages=(1, 2), heads=2, ratio=2.0, base=TINY, closable=True, like_with_like=True)
 _REFERENCE = replace(
-    _X4, network=_ALIGNED, init="atd-tiny-x4", views=480, steps=500, batch=6, growth=(), candidates=2,
+    _X4, network=TINY_DARTS, init="atd-tiny-x4", views=480, steps=500, batch=6, growth=(), candidates=2,
     rate=8e-3, loss="psnr", validate_every=200,
 )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""The processes that torchrun started. A lone process is a team of one."""
+"""The processes that torchrun started, or the only one."""
 
 import os
 from collections.abc import Iterator
@@ -11,51 +11,61 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from redetail.ops.choice import choose_device
+from redetail.backends import choose_device
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    count: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def share(self, batch: int) -> range:
-        return range(batch * self.rank // self.size, batch * (self.rank + 1) // self.size)
+        return range(batch * self.rank // self.count, batch * (self.rank + 1) // self.count)
 
     def wrap(self, network: nn.Module) -> nn.Module:
-        return network if self.size == 1 else DistributedDataParallel(network, broadcast_buffers=False)
+        return network if self.count == 1 else DistributedDataParallel(network, broadcast_buffers=False)
 
     def syncing(self, wrapped: nn.Module, now: bool) -> AbstractContextManager[object]:
         """Gradients are exchanged only with the last piece of a batch."""
         return wrapped.no_sync() if isinstance(wrapped, DistributedDataParallel) and not now else nullcontext()
 
     def mean(self, tensor: Tensor) -> Tensor:
-        if self.size > 1:
+        if self.count > 1:
             dist.all_reduce(tensor)
-        return tensor.div_(self.size)
+        return tensor.div_(self.count)
 
     def wait(self) -> None:
-        if self.size > 1:
+        if self.count > 1:
             dist.barrier()
+
+    @contextmanager
+    def main_first(self) -> Iterator[None]:
+        if not self.is_main:
+            self.wait()
+        yield
+        if self.is_main:
+            self.wait()
 
 
 @contextmanager
-def assemble(device_name: str) -> Iterator[Team]:
-    device = choose_device(device_name)
+def join_processes(device_name: str) -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(device)
+        yield Processes(choose_device(device_name))
         return
+    # Named before it is touched, or every process would also take memory on the first GPU.
+    if device_name == "cuda" or (device_name == "auto" and torch.cuda.is_available()):
+        device_name = f"cuda:{os.environ['LOCAL_RANK']}"
+    device = choose_device(device_name)
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-    # The others wait while the leader decodes the data.
+    # The others wait while the main one decodes the data.
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6))
     try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
+        yield Processes(device, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()

@@ -1,0 +1,118 @@
+"""Tries models and strengths on a crop, and lays the results beside the input."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from redetail.batch.choose import Models, candidates
+from redetail.batch.options import Options, PathLike
+from redetail.errors import require
+from redetail.imaging.jpeg import read_tables
+from redetail.imaging.photo import Photo
+from redetail.imaging.read import read_photo
+from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
+from redetail.ops.resize import resize
+from redetail.restore.model import load, start_run
+from redetail.restore.tiles import GRID
+
+PANEL = 384  # the side of each result
+MOST_PANELS, COLUMNS = 24, 4
+_LABEL, _GAP = 26, 6
+
+
+def preview(
+    input: PathLike,
+    options: Options | None = None,
+    *,
+    models: Sequence[PathLike] = (),
+    strengths: Sequence[float] = (),
+    at: tuple[int, int] | None = None,
+) -> Pixels:
+    """A labelled 8-bit RGB sheet: a crop of the input, then what each model makes of it at each strength, at 100%.
+
+    Args:
+        models: By default, the one that `options` would use.
+        strengths: By default 0, 0.5 and 1 for one model, and 1 for several.
+        at: The crop's middle, as (x, y) in the input. By default, the most detailed place near the picture's middle.
+    """
+    return preview_photo(Path(input), options or Options(), models, strengths, at).pixels
+
+
+def preview_photo(
+    path: Path, options: Options, names: Sequence[PathLike], strengths: Sequence[float], at: tuple[int, int] | None
+) -> Photo:
+    require(not options.ref, "a preview takes no reference")
+    strengths = strengths or ((1.0,) if len(names) > 1 else (0.0, 0.5, 1.0))
+    require(max(1, len(names)) * len(strengths) < MOST_PANELS, f"a sheet holds at most {MOST_PANELS} pictures")
+    loader = partial(
+        load, device=options.device, precision=options.precision, engine=options.engine, group_size=options.group_size
+    )
+    choices = [
+        Models(candidates(options.task, name, options.scale, options.outscale, guided=False), loader)
+        for name in names or [options.model]
+    ]
+    scale = choices[0].scale
+    for choice in choices:
+        choice.check(options.task, options.scale or scale, references=0)
+
+    photo = read_photo(path, options.max_pixels)
+    rows, columns = _crop(photo.colour, PANEL // scale, at)
+    # A margin, so that the crop's edges look as they will in the whole picture.
+    top, left = max(0, rows.start - GRID), max(0, columns.start - GRID)
+    seen = photo.pixels[top : rows.stop + GRID, left : columns.stop + GRID]
+    inner = tuple(
+        slice((part.start - edge) * scale, (part.stop - edge) * scale) for part, edge in ((rows, top), (columns, left))
+    )
+    if tables := read_tables(path):
+        tables = replace(tables, offset=(tables.offset[0] + top, tables.offset[1] + left))
+
+    plain = to_pixels(resize(to_tensor(seen), seen.shape[0] * scale, seen.shape[1] * scale))
+    panels = [("input" if scale == 1 else "input, bicubic", plain[inner])]
+    for choice in choices:
+        name = choice.choose(photo)
+        label = name if [other.label for other in choices].count(choice.label) > 1 else Path(name).name
+        for strength in strengths:
+            run = start_run(choice.get(name), seen, strength=strength, jpeg=tables)
+            panels.append((f"{label}, strength {strength:g}", run.whole()[inner]))
+    # A grey profile does not fit an RGB sheet.
+    profile = {name: field for name, field in photo.fields.items() if name == "icc-profile-data"}
+    return Photo(_sheet(panels), profile if photo.colour.shape[2] == 3 else {})
+
+
+def _crop(colour: Pixels, side: int, at: tuple[int, int] | None) -> tuple[slice, slice]:
+    height, width, _ = colour.shape
+
+    def around(x: float, y: float) -> tuple[slice, slice]:
+        top, left = (max(0, min(size - side, int(middle) - side // 2)) for middle, size in ((y, height), (x, width)))
+        return slice(top, min(height, top + side)), slice(left, min(width, left + side))
+
+    if at:
+        require(
+            0 <= at[0] < width and 0 <= at[1] < height, f"{at[0]},{at[1]} lies outside the {width}×{height} picture"
+        )
+        return around(*at)
+    shares = (0.5, 0.4, 0.6, 0.3, 0.7)
+    crops = [around(width * across, height * down) for down in shares for across in shares]
+    return max(crops, key=lambda crop: float(np.abs(np.diff(colour[crop][::2, ::2].astype(np.float32), axis=0)).sum()))
+
+
+def _sheet(panels: list[tuple[str, Pixels]]) -> Pixels:
+    height = panels[0][1].shape[0] + _LABEL + _GAP
+    rows, columns = -(-len(panels) // COLUMNS), min(COLUMNS, len(panels))
+    sheet = Image.new("RGB", (columns * (PANEL + _GAP) - _GAP, rows * height - _GAP), "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
+    for index, (label, pixels) in enumerate(panels):
+        left, top = index % COLUMNS * (PANEL + _GAP), index // COLUMNS * height
+        text = " ".join(label.split())
+        while pen.textlength(text, font) > PANEL - 8:
+            text = "..." + text[4:]
+        pen.text((left + 4, top + 4), text, "black", font)
+        image = to_tensor(pixels)
+        if len(image) in (2, 4):
+            image = 1 + (image[:-1] - 1) * image[-1:]  # on white
+        sheet.paste(Image.fromarray(to_pixels(with_channels(image, 3))), (left, top + _LABEL))
+    return np.array(sheet)

@@ -1,0 +1,47 @@
+"""A JPEG's tables say how far each of its coefficients can be from the original's, and so how far a repair may go."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from redetail.imaging.jpeg import BLOCK, JpegTables
+
+REACH = 0.5  # of a step: rounding moved no coefficient farther
+NETWORK_ERROR = 3.0  # levels; steps much finer than a network's own error are better left alone
+DOUBT = 0.6  # of a step: a block that the network would move this far on average is trusted by half
+
+_TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+_FREQUENCIES = torch.arange(BLOCK)[:, None]
+_DCT = torch.cos((torch.arange(BLOCK) + 0.5) * _FREQUENCIES * math.pi / BLOCK) * (2 - (_FREQUENCIES == 0) * 1.0).sqrt()
+_DCT = _DCT / BLOCK**0.5
+
+
+def bounded(result: Tensor, image: Tensor, tables: JpegTables, corner: tuple[int, int]) -> Tensor:
+    """`image` is the [C, H, W] part of a decoded JPEG that starts at `corner`, and `result` its repair."""
+    matrix = _TO_YCBCR if len(image) == 3 else torch.ones(1, 1)
+    changes = torch.einsum("pc,chw->phw", matrix, result - image) * 255
+    start = (corner[0] + tables.offset[0], corner[1] + tables.offset[1])
+    allowed = torch.zeros_like(changes)
+    for index, (steps, sampling) in enumerate(zip(tables.steps[: len(image)], tables.sampling, strict=False)):
+        allowed[index] = _bounded_plane(changes[index], torch.from_numpy(steps), sampling, start)
+    return image + torch.einsum("cp,phw->chw", matrix.inverse(), allowed) / 255
+
+
+def _bounded_plane(change: Tensor, steps: Tensor, sampling: tuple[int, int], start: tuple[int, int]) -> Tensor:
+    """Where a plane is stored smaller than the picture, its finer detail is in no coefficient, and has no bound."""
+    height, width = change.shape
+    block_height, block_width = (BLOCK * factor for factor in sampling)
+    top, left = start[0] % block_height, start[1] % block_width
+    padding = left, -(left + width) % block_width, top, -(top + height) % block_height
+    padded = F.pad(change[None], padding, mode="replicate")
+    blocks = F.avg_pool2d(padded, sampling)[0].unflatten(0, (-1, BLOCK)).unflatten(2, (-1, BLOCK)).transpose(1, 2)
+
+    wanted = _DCT @ blocks @ _DCT.T / steps
+    trust = 1 / (1 + (wanted.square().mean((2, 3), keepdim=True) / DOUBT**2).square())
+    kept = wanted.clamp(-REACH, REACH) * trust * steps.square() / (steps.square() + NETWORK_ERROR**2)
+
+    refused: Tensor = (_DCT.T @ ((wanted - kept) * steps) @ _DCT).transpose(1, 2).flatten(2).flatten(0, 1)
+    refused = refused.repeat_interleave(sampling[0], 0).repeat_interleave(sampling[1], 1)
+    return change - refused[top : top + height, left : left + width]

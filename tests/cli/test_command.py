@@ -39,7 +39,9 @@ def test_the_public_names():
         "Outcome",
         "RedetailError",
         "UsageError",
+        "build_network",
         "load",
+        "preview",
         "restore_file",
         "restore_folder",
     ]

@@ -14,7 +14,7 @@ import redetail
 from redetail.imaging.jpeg import read_tables
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.ops.resize import resize
-from redetail.restore.jpeg_bounds import bounded
+from redetail.restore.jpeg_bounds import bounded, was_coarser_before
 from redetail.restore.model import start_run
 from redetail.weights.catalogue import catalogue, default_model
 from tests.helpers import difference, photo
@@ -114,6 +114,14 @@ def test_jpeg_repair_never_makes_a_picture_worse(quality, subsampling, colourful
     pixels, tables = as_jpeg(truth, quality=quality, subsampling=subsampling)
     out = start_run(load("atd-tiny-dejpeg"), pixels, jpeg=tables).whole()
     assert decibels(out, truth) > decibels(pixels, truth) + (0.3 if quality <= 30 else -0.05)
+
+
+def test_a_coarse_jpeg_that_was_cropped_and_saved_finely_is_still_repaired():
+    truth = photo(130, 130, top=0, left=0)
+    pixels, tables = as_jpeg(as_jpeg(truth, quality=20)[0][3:, 2:], quality=97)
+    run = start_run(load("atd-tiny-dejpeg"), pixels, jpeg=tables)
+    assert decibels(run.whole(), truth[3:, 2:]) > decibels(pixels, truth[3:, 2:]) + 0.5 and "earlier" in run.notes[0]
+    assert not was_coarser_before(*as_jpeg(truth, quality=20)) and not was_coarser_before(*as_jpeg(truth, quality=92))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

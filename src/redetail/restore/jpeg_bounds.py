@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.imaging.jpeg import BLOCK, JpegTables
+from redetail.ops.pixels import Pixels, grey, to_tensor
 
+EXAMINED = 1024  # the side of the part that is searched for older blocks
 REACH = 0.5  # of a step: rounding moved no coefficient farther
 NETWORK_ERROR = 3.0  # levels; steps much finer than a network's own error are better left alone
 DOUBT = 0.6  # of a step: a block that the network would move this far on average is trusted by half
@@ -16,6 +18,23 @@ _TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0
 _FREQUENCIES = torch.arange(BLOCK)[:, None]
 _DCT = torch.cos((torch.arange(BLOCK) + 0.5) * _FREQUENCIES * math.pi / BLOCK) * (2 - (_FREQUENCIES == 0) * 1.0).sqrt()
 _DCT = _DCT / BLOCK**0.5
+
+
+def was_coarser_before(colour: Pixels, tables: JpegTables) -> bool:
+    """Whether it shows blocks that its tables cannot explain: a coarse JPEG was saved again, and they bound nothing."""
+    top, left = (max(0, side - EXAMINED) // 2 for side in colour.shape[:2])
+    levels = 255 * grey(to_tensor(colour[top : top + EXAMINED, left : left + EXAMINED]))[0]
+    explained = max(0.8, 0.3 + 0.08 * float(tables.steps[0].mean()))
+    return min(levels.shape) >= 12 * BLOCK and min(_blockiness(levels), _blockiness(levels.T)) > explained
+
+
+def _blockiness(levels: Tensor) -> float:
+    """In calm places, how much larger the step is at every eighth row than at the others, in levels."""
+    steps = levels.diff(dim=0).abs()
+    calm = (steps[:-2] < 4) & (steps[1:-1] < 16) & (steps[2:] < 4)
+    sums, counts = (steps[1:-1] * calm).sum(1), calm.sum(1)
+    means = torch.stack([sums[phase::BLOCK].sum() / (counts[phase::BLOCK].sum() + 50) for phase in range(BLOCK)])
+    return float(means.max() - means.median())
 
 
 def bounded(result: Tensor, image: Tensor, tables: JpegTables, corner: tuple[int, int]) -> Tensor:
@@ -30,7 +49,6 @@ def bounded(result: Tensor, image: Tensor, tables: JpegTables, corner: tuple[int
 
 
 def _bounded_plane(change: Tensor, steps: Tensor, sampling: tuple[int, int], start: tuple[int, int]) -> Tensor:
-    """Where a plane is stored smaller than the picture, its finer detail is in no coefficient, and has no bound."""
     height, width = change.shape
     block_height, block_width = (BLOCK * factor for factor in sampling)
     top, left = start[0] % block_height, start[1] % block_width
@@ -38,10 +56,17 @@ def _bounded_plane(change: Tensor, steps: Tensor, sampling: tuple[int, int], sta
     padded = F.pad(change[None], padding, mode="replicate")
     blocks = F.avg_pool2d(padded, sampling)[0].unflatten(0, (-1, BLOCK)).unflatten(2, (-1, BLOCK)).transpose(1, 2)
 
+    def as_plane(blocks: Tensor) -> Tensor:
+        samples = blocks.expand(-1, -1, BLOCK, BLOCK).transpose(1, 2).flatten(2).flatten(0, 1)
+        return samples.repeat_interleave(sampling[0], 0).repeat_interleave(sampling[1], 1)
+
     wanted = _DCT @ blocks @ _DCT.T / steps
     trust = 1 / (1 + (wanted.square().mean((2, 3), keepdim=True) / DOUBT**2).square())
-    kept = wanted.clamp(-REACH, REACH) * trust * steps.square() / (steps.square() + NETWORK_ERROR**2)
+    kept = wanted.clamp(-REACH, REACH) * trust * _worth(steps)
+    # Where a plane is stored smaller than the picture, its finer detail is in no coefficient, and has no bound.
+    finer = (padded[0] - as_plane(blocks)) * as_plane(trust) * _worth(steps.mean())
+    return (as_plane(_DCT.T @ (kept * steps) @ _DCT) + finer)[top : top + height, left : left + width]
 
-    refused: Tensor = (_DCT.T @ ((wanted - kept) * steps) @ _DCT).transpose(1, 2).flatten(2).flatten(0, 1)
-    refused = refused.repeat_interleave(sampling[0], 0).repeat_interleave(sampling[1], 1)
-    return change - refused[top : top + height, left : left + width]
+
+def _worth(steps: Tensor) -> Tensor:
+    return steps.square() / (steps.square() + NETWORK_ERROR**2)

@@ -17,7 +17,7 @@ from redetail.restore.alpha import spread_visible
 from redetail.restore.forward import forward
 from redetail.restore.guards import exposure_gain, keep_to_surroundings
 from redetail.restore.guides import Guide
-from redetail.restore.jpeg_bounds import bounded
+from redetail.restore.jpeg_bounds import bounded, was_coarser_before
 from redetail.restore.strength import weakened
 from redetail.restore.tiles import GRID, Tiling, run_tiled
 
@@ -49,6 +49,9 @@ class Run:
 
     def __post_init__(self) -> None:
         require(not (self.guide and self.treatment.wrap), "wrapped edges cannot be used with a reference")
+        if self.treatment.jpeg and was_coarser_before(colour_of(self.pixels), self.treatment.jpeg):
+            self.treatment = replace(self.treatment, jpeg=None)
+            self._note("it shows the blocks of an earlier, coarser JPEG, so its own tables did not limit the repair")
         lifts = self.treatment.guarded and not self.guide and not self.treatment.jpeg
         self._gain = exposure_gain(colour_of(self.pixels)) if lifts else 1.0
         self._batch_pixels = backend_of(self.network).batch_pixels

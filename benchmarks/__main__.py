@@ -1,10 +1,13 @@
 import argparse
+from pathlib import Path
 
-from benchmarks import archive, commands, networks, tiling, training
+from benchmarks import archive, commands, networks, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
-    "peers": networks.against_peers,
+    "release": release.against_release,
+    "spandrel": networks.against_spandrel,
+    "transcription": networks.against_transcription,
     "growth": networks.growth,
     "training": training.against_plain,
     "help": commands.help_time,
@@ -17,9 +20,13 @@ BENCHMARKS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
-    parser.add_argument("--device", default="cpu", help="on a GPU, only `peers` and `training` apply")
+    parser.add_argument("--device", default="cpu", help="for spandrel, transcription and training")
+    parser.add_argument("--baseline", type=Path, help="for release: a folder with its package, already built")
     flags = parser.parse_args()
+    arguments = {"release": [flags.baseline]} | {
+        name: [flags.device] for name in ("spandrel", "transcription", "training")
+    }
     print(hardware(flags.device))
     for name in flags.names or BENCHMARKS:
         print(f"\n## {name}", flush=True)
-        BENCHMARKS[name](flags.device) if name in ("peers", "training") else BENCHMARKS[name]()
+        BENCHMARKS[name](*arguments.get(name, []))

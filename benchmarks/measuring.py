@@ -12,8 +12,13 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from redetail.ops.choice import choose_engine, precision_name
+from benchmarks.release_worker import megabytes
+from redetail.backends import Backend, choose_backend
+from redetail.backends.native.backend import NativeBackend
+from redetail.backends.native.library import instruction_sets
+from redetail.networks import Config, build
 
 Result = TypeVar("Result")
 
@@ -30,11 +35,11 @@ def in_fresh_process(function: Callable[..., Result], *arguments: object) -> Res
         return pool.submit(function, *arguments).result()
 
 
-def cost_of(work: Callable[[], object], device: str = "cpu", patience: float = 6.0) -> Cost:
+def cost_of(work: Callable[[], object], device: str = "cpu", patience: float = 3.0) -> Cost:
     """The best of as many runs as start within `patience` seconds. Memory is that of the first."""
     on_gpu = device.startswith("cuda")
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    held, before = _status_megabytes("VmRSS"), resource.getrusage(resource.RUSAGE_SELF)
+    held, before = megabytes("VmRSS"), resource.getrusage(resource.RUSAGE_SELF)
     times: list[float] = []
     while sum(times) < patience:
         started = time.perf_counter()
@@ -42,17 +47,31 @@ def cost_of(work: Callable[[], object], device: str = "cpu", patience: float = 6
         if on_gpu:
             torch.cuda.synchronize()
         if not times:
-            peak = torch.cuda.max_memory_allocated() / 1e6 if on_gpu else _status_megabytes("VmHWM") - held
+            peak = torch.cuda.max_memory_allocated() / 1e6 if on_gpu else megabytes("VmHWM") - held
         times.append(time.perf_counter() - started)
     after = resource.getrusage(resource.RUSAGE_SELF)
     system, user = after.ru_stime - before.ru_stime, after.ru_utime - before.ru_utime
     return Cost(min(times), peak, system / (system + user))
 
 
-def engines_to_compare(device: str) -> list[tuple[str, str]]:
-    """Names and precisions: PyTorch's in fp32, the default one in fp32, and the default, without repeats."""
-    default = choose_engine(torch.device(device))
-    return list(dict.fromkeys([("torch", "fp32"), (default.name, "fp32"), (default.name, precision_name(default))]))
+def backends_to_compare(device: str) -> list[Backend]:
+    """PyTorch's in fp32, the kernels that a processor with AVX2 alone would run, and the default, without repeats."""
+    avx2 = [NativeBackend(instruction_set="avx2")] if device == "cpu" and "avx2" in instruction_sets() else []
+    target = torch.device(device)
+    return list(dict.fromkeys([choose_backend(target, "fp32", "torch"), *avx2, choose_backend(target)]))
+
+
+def label(runner: str | Backend) -> str:
+    if isinstance(runner, str):
+        return f"{runner}, fp32"
+    return ", ".join(filter(None, [runner.name, getattr(runner, "instruction_set", ""), runner.precision]))
+
+
+def operations(config: Config, side: int) -> int:
+    """Those of the plain network's products, counted without running them."""
+    with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
+        build(config).requires_grad_(False)(torch.empty(1, 3, side, side))
+    return int(counter.get_total_flops())
 
 
 def matrix_rate(dtype: torch.dtype, device: str) -> float:
@@ -68,5 +87,10 @@ def hardware(device: str) -> str:
     return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
-def _status_megabytes(field: str) -> float:
-    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print("|---" * len(names) + "|")
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)

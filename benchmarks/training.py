@@ -2,9 +2,9 @@
 
 import torch
 
-from benchmarks.measuring import cost_of, engines_to_compare, in_fresh_process
+from benchmarks.measuring import backends_to_compare, cost_of, in_fresh_process, label
+from redetail.backends import Backend, prepare
 from redetail.networks import build
-from redetail.ops.choice import choose_engine
 from redetail.train.optimiser import Optimisers
 from redetail.train.recipes import BUILT_IN
 from redetail.weights.foreign_names import foreign_names
@@ -15,20 +15,20 @@ RECIPE = BUILT_IN["atd-tiny-x4"]
 
 def against_plain(device: str) -> None:
     plain = None
-    for runner, precision in (("plain transcription", "fp32"), *engines_to_compare(device)):
-        seconds = in_fresh_process(_step_seconds, runner, precision, device)
+    for runner in ("plain transcription", *backends_to_compare(device)):
+        seconds = in_fresh_process(_step_seconds, runner, device)
         plain = plain or seconds
         rate = RECIPE.batch * RECIPE.patch**2 / seconds
-        print(f"{runner}, {precision}: {rate:,.0f} input pixels a second, {plain / seconds:.1f}×", flush=True)
+        print(f"{label(runner)}: {rate:,.0f} input pixels a second, {plain / seconds:.1f}×", flush=True)
 
 
-def _step_seconds(runner: str, precision: str, device: str) -> float:
+def _step_seconds(runner: str | Backend, device: str) -> float:
     run = network = build(RECIPE.network).to(device)
     if runner == "plain transcription":
         names = foreign_names(network)
         run = PlainATD({names[key]: value for key, value in network.named_parameters()}, network.config)
     else:
-        network.use(choose_engine(torch.device(device), precision, runner))
+        prepare(network, runner)
     optimisers = Optimisers(network, RECIPE)
     small, target = (
         torch.rand(RECIPE.batch, 3, side, side, device=device) for side in (RECIPE.patch, 4 * RECIPE.patch)

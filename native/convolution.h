@@ -66,40 +66,33 @@ void convolution(const Neighbourhoods& input, Weights<T> weights, const Output& 
   });
 }
 
-// out = shortcut + sums. The shortcut may be absent, or `out` itself.
-struct Added {
+// out = shortcut + sums, where the shortcut may be absent, or `out` itself.
+//
+// A `factor` above 1 makes a pixel shuffle of sums that are ordered as [y][x][channel]. A row of `out` is then `factor`
+// pixels side by side, and `width` is that of the map before the shuffle.
+struct Written {
   AnyMatrix out;
   Matrix<> shortcut;
+  Size factor = 1, width = 1;
 
   void expect(Lookahead& lookahead, Size first, Size count) const {
-    if (shortcut && shortcut.data != std::visit([](auto to) -> void* { return to.data; }, out))
-      lookahead.expect(shortcut, first, count);
-    lookahead.expect(out, first, count);
-  }
-
-  void write(Size first, Matrix<> sums) const {
-    const auto write_to = [=, shortcut = shortcut](auto to) {
-      if (!shortcut) return copy(to.slice(first, sums.rows), sums);
-      for (Size i = 0; i < sums.rows; i++) add_rows(to[first + i], shortcut[first + i], sums[i], sums.cols);
-    };
-    std::visit(write_to, out);
-  }
-};
-
-// A pixel shuffle of sums that are ordered as [y][x][channel]. A row of `out` is `factor` pixels side by side.
-struct Shuffled {
-  Matrix<> out;
-  Size width, factor;
-
-  void expect(Lookahead& lookahead, Size first, Size count) const {
+    if (shortcut.data != std::visit([](auto to) -> void* { return to.data; }, out)) lookahead.expect(shortcut, first, count);
     for (Size y = 0; y < factor; y++) lookahead.expect(out, place(first, y), count);
   }
 
   void write(Size first, Matrix<> sums) const {
-    for (Size i = 0; i < sums.rows; i++)
-      for (Size y = 0; y < factor; y++) copy_row(out[place(first + i, y)], sums[i] + y * out.cols, out.cols);
+    const auto write_to = [&](auto to) {
+      if (shortcut)
+        for (Size i = 0; i < sums.rows; i++) add_rows(to[first + i], shortcut[first + i], sums[i], sums.cols);
+      else if (factor == 1) copy(to.slice(first, sums.rows), sums);
+      else
+        for (Size i = 0; i < sums.rows; i++)
+          for (Size y = 0, top = place(first + i, 0); y < factor; y++) copy_row(to[top + y * width], sums[i] + y * to.cols, to.cols);
+    };
+    std::visit(write_to, out);
   }
 
+ private:
   Size place(Size pixel, Size y) const { return (pixel / width * factor + y) * width + pixel % width; }
 };
 

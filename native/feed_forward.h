@@ -49,9 +49,10 @@ struct Depthwise {
 
 // One vector of channels of u + GELU(depthwise(u)), and of the slopes if they are wanted, in a row for each pixel.
 template <class T>
-FLATTEN void mix_neighbours(Patch& patch, Matrix<T> u, Depthwise depthwise, Size c, Matrix<T> mixed, Matrix<T> slopes) {
-  patch.read([=](Size pixel) { return load(u[pixel] + c, u.cols - c); });
-  patch.convolve(depthwise.taps(c), load(depthwise.bias(c)), [&, cols = patch.cols](Size y, Size x, Vec sum) {
+FLATTEN void mix_neighbours(Patch<T>& patch, Matrix<T> u, const float* taps, Vec bias, Size c, Matrix<T> mixed, Matrix<T> slopes) {
+  if (c + kLanes <= u.cols) patch.read([=](Size pixel) { return load(u[pixel] + c, kLanes); });
+  else patch.read([=](Size pixel) { return load(u[pixel] + c, u.cols - c); });
+  patch.convolve(taps, bias, [&, cols = patch.cols](Size y, Size x, Vec sum) {
     const Gelu gelu = Activations<T>::gelu(sum);
     store(mixed[y * cols + x] + c, patch.at(y, x) + gelu.value, kLanes);
     if (slopes) store(slopes[y * cols + x] + c, gelu.slope, kLanes);
@@ -62,12 +63,19 @@ FLATTEN void mix_neighbours(Patch& patch, Matrix<T> u, Depthwise depthwise, Size
 template <class T>
 void contract(Matrix<T> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matrix<> x, Matrix<> out, Matrix<T> kept_mixed,
               Matrix<T> kept_slopes, int threads) {
-  constexpr Size kPixels = Patch::kHeight * Patch::kWidth, kLines = 3;
-  const Added output{out, x};
-  in_parallel(Patch::count(grid), 1, threads, [&](Jobs& jobs) {
-    Patch patch(grid, depthwise.kernel), next(grid, depthwise.kernel);
+  constexpr Size kPixels = Patch<T>::kHeight * Patch<T>::kWidth, kLines = 3;
+  const Written output{out, x};
+  const Size side = depthwise.kernel;
+  Tile<> taps(depthwise.weights.rows, side * words_for<T>(side) * kLanes);
+  for (Size c = 0; c < u.cols; c += kLanes)
+    for (Size y = 0; y < side; y++) {
+      const Matrix<> line{taps[c / kLanes] + y * words_for<T>(side) * kLanes, side, kLanes, kLanes};
+      pack_across<T>(line, side, rows_of<float>({depthwise.taps(c) + y * side * kLanes, side, kLanes, kLanes}));
+    }
+  in_parallel(Patch<T>::count(grid), 1, threads, [&](Jobs& jobs) {
+    Patch<T> patch(grid, depthwise.kernel), next(grid, depthwise.kernel);
     Tile<T> mixed(kPixels, u.cols), slopes(kept_slopes ? kPixels : 0, u.cols);
-    Tile<> sums(kLines * Patch::kWidth, out.cols);
+    Tile<> sums(kLines * Patch<T>::kWidth, out.cols);
     Lookahead& lookahead = Lookahead::of_this_thread();
     for (Range job; jobs.take(job);)
       for (Size index = job.first; index < job.last; index++) {
@@ -76,7 +84,8 @@ void contract(Matrix<T> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matri
         for (Size y = 0; y < patch.rows; y++) output.expect(lookahead, patch.pixel(y, 0), patch.cols);
         patch.expect(lookahead, kept_mixed), patch.expect(lookahead, kept_slopes);
         next.expect_with_border(lookahead, u);
-        for (Size c = 0; c < u.cols; c += kLanes) mix_neighbours<T>(patch, u, depthwise, c, mixed, slopes);
+        for (Size c = 0; c < u.cols; c += kLanes)
+          mix_neighbours<T>(patch, u, taps[c / kLanes], load(depthwise.bias(c)), c, mixed, slopes);
         for (Size y = 0; y < patch.rows; y++) {
           const Size first = patch.pixel(y, 0), own = y * patch.cols;
           if (y % kLines == 0) fc2.apply(mixed.slice(own, std::min(kLines, patch.rows - y) * patch.cols), sums);
@@ -94,8 +103,8 @@ void contract(Matrix<T> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matri
 template <class T>
 void depthwise_backward(Matrix<T> u, Grid grid, Depthwise flipped, Matrix<T> first_slopes, Matrix<T> second_slopes,
                         Matrix<T> mixed_grad, Matrix<T> expanded_grad, Matrix<> grads, int threads) {
-  sum_in_parallel(Patch::count(grid), 2, threads, [=](Jobs& jobs) FLATTEN {
-    Patch sum_grads(grid, flipped.kernel), next(grid, flipped.kernel), inputs(grid, 1);
+  sum_in_parallel(Patch<float>::count(grid), 1, threads, [=](Jobs& jobs) FLATTEN {
+    Patch<float> sum_grads(grid, flipped.kernel), next(grid, flipped.kernel), inputs(grid, 1);
     Tile<> tile(grads.rows, grads.cols);
     const Depthwise sums{tile, flipped.kernel};
     Lookahead& lookahead = Lookahead::of_this_thread();

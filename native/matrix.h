@@ -17,7 +17,8 @@ struct Matrix {
   T* operator[](Size row) const { return data + row * stride; }
   Matrix slice(Size first, Size count) const { return {(*this)[first], count, cols, stride}; }
   Matrix top(Size count) const { return slice(0, count); }
-  Matrix left(Size count) const { return {data, rows, count, stride}; }
+  Matrix columns(Size first, Size count) const { return {data ? data + first : data, rows, count, stride}; }
+  Matrix left(Size count) const { return columns(0, count); }
 };
 
 #if defined(__AVX512BF16__)

@@ -8,6 +8,7 @@
 #include "self_attention.h"
 #include "summary.h"
 #include "windows.h"
+#include "winograd.h"
 
 namespace redetail {
 namespace {
@@ -55,22 +56,21 @@ Neighbourhoods neighbourhoods_for(In x, Size kernel, bool standardised) {
   return {any_matrix(x, "x"), grid_of(x, "x"), kernel, standardised};
 }
 
-void run_convolution(In x, Size kernel, bool standardised, In weights, In bias, In shortcut, In out, int threads) {
+// With `in_terms`, the weights are Winograd's. See `Written` for the shortcut and the factor.
+void run_convolution(In x, Size kernel, bool standardised, bool in_terms, In weights, In bias, In shortcut, Size factor, In out,
+                     int threads) {
   const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
-  const Size rows = input.grid.rows(), inputs = taps_of(kernel) * channels_of(x, "x"), outputs = channels_of(out, "out");
-  const Added output{any_matrix(out, "out", rows), optional_matrix(shortcut, "shortcut", rows, outputs)};
+  require(kernel == 3 || !in_terms, "the kernel", "must be 3 for Winograd's terms");
+  require(factor == 1 || (factor > 1 && factor < 256 && !shortcut.is_valid()), "the factor", "must be small, and 1 with a shortcut");
+  const Size rows = input.grid.rows(), channels = channels_of(x, "x"), outputs = channels_of(out, "out") * factor;
+  const Written output{any_matrix(out, "out", rows * factor), optional_matrix(shortcut, "shortcut", rows, outputs), factor,
+                       input.grid.width};
   with_type_of(weights, [&](auto number) {
-    convolution(input, weights_for<decltype(number)>(weights, bias, outputs, inputs), output, threads);
-  });
-}
-
-void run_shuffled_convolution(In x, Size kernel, In weights, In bias, Size factor, In out, int threads) {
-  const Neighbourhoods input = neighbourhoods_for(x, kernel, false);
-  require(factor > 0 && factor < 256, "the factor", "must be positive and under 256");
-  const Shuffled output{matrix(out, "out", input.grid.rows() * factor), input.grid.width, factor};
-  const Size inputs = taps_of(kernel) * channels_of(x, "x"), outputs = output.out.cols * factor;
-  with_type_of(weights, [&](auto number) {
-    convolution(input, weights_for<decltype(number)>(weights, bias, outputs, inputs), output, threads);
+    using T = decltype(number);
+    const Size inputs = in_terms ? kTerms * round_up(channels, kPerWord<T>) : taps_of(kernel) * channels;
+    const Weights<T> packed = weights_for<T>(weights, bias, outputs, inputs);
+    if (in_terms) winograd(matrix(x, "x"), input.grid, packed, output, threads);
+    else convolution(input, packed, output, threads);
   });
 }
 
@@ -223,7 +223,6 @@ NAMED_MODULE(MODULE_NAME, module) {
   define(module, "norm", run_norm);
   define(module, "norm_backward", run_norm_backward);
   define(module, "convolution", run_convolution);
-  define(module, "shuffled_convolution", run_shuffled_convolution);
   define(module, "weight_grad", run_weight_grad);
   define(module, "expand", run_expand);
   define(module, "contract", run_contract);

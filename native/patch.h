@@ -5,10 +5,12 @@
 
 namespace redetail {
 
-// A patch of the map, and a copy of one vector of its channels with a border around it.
+// A patch of the map, and a copy of one vector of its channels with a border around it. Each pixel of the copy is
+// a word of T, made across that pixel and those to its right.
+template <class T>
 class Patch {
  public:
-  static constexpr Size kWidth = 16, kHeight = 8;
+  static constexpr Size kWidth = 16, kHeight = 16;
   static constexpr Size kRun = 8;  // independent sums, enough to hide the latency of a multiply-add
   Size rows = 0, cols = 0;
 
@@ -27,35 +29,38 @@ class Patch {
 
   Size pixel(Size y, Size x) const { return corner_ + y * grid_.width + x; }
 
-  template <class T>
-  void expect(Lookahead& lookahead, Matrix<T> map) const {
+  template <class Map>
+  void expect(Lookahead& lookahead, Map map) const {
     for (Size y = 0; y < rows; y++) lookahead.expect(map, pixel(y, 0), cols);
   }
 
   // What `read` needs that the patch above did not.
-  template <class T>
-  void expect_with_border(Lookahead& lookahead, Matrix<T> map) const {
+  template <class Map>
+  void expect_with_border(Lookahead& lookahead, Map map) const {
     for (Size y = top_ ? reach_ : 0; y < rows + reach_; y++) lookahead.expect(map, pixel(y, -reach_), cols + 2 * reach_);
   }
 
-  // Fills the copy with `numbers(pixel)`.
+  // Fills the copy with `numbers(pixel)`, which T must hold exactly.
   template <class Numbers>
   INLINE void read(Numbers numbers) {
     const Size reach = reach_, first = std::max(-reach, -left_), last = std::min(kWidth + reach, grid_.width - left_);
     for (Size y = -reach; y < rows + reach; y++) {
       float* line = plane_[y + reach] + reach * kLanes;
-      Size x = -reach;
+      Size x = kWidth + reach - 1;
+      Vec words{};
+      const auto put = [&](Vec pixel) { store(line + x * kLanes, words = Words<T>::push_front(pixel, words)); };
       if (top_ + y >= 0 && top_ + y < grid_.height) {
-        for (; x < first; x++) store(line + x * kLanes, Vec{});
-        for (const Size start = pixel(y, 0); x < last; x++) store(line + x * kLanes, numbers(start + x));
+        for (; x >= last; x--) put(Vec{});
+        for (const Size start = pixel(y, 0); x >= first; x--) put(numbers(start + x));
       }
-      for (; x < kWidth + reach; x++) store(line + x * kLanes, Vec{});
+      for (; x >= -reach; x--) put(Vec{});
     }
   }
 
-  INLINE Vec at(Size y, Size x) const { return load(plane_[y + reach_] + (x + reach_) * kLanes); }
+  INLINE Vec at(Size y, Size x) const { return Words<T>::part(load(plane_[y + reach_] + (x + reach_) * kLanes), 0); }
 
-  // Calls `use(y, x, start + the convolution there)` for each pixel. `taps` has a vector for each tap.
+  // Calls `use(y, x, start + the convolution there)` for each pixel. `taps` has the words made across each
+  // line of taps.
   template <class Use>
   INLINE void convolve(const float* taps, Vec start, Use use) const {
     Lookahead::Fetcher fetch(Lookahead::of_this_thread());
@@ -95,8 +100,8 @@ class Patch {
     const float* line = plane_[y] + first * kLanes;
     for (Size dy = 0; dy < side; dy++, line += plane_.stride) {
       fetch();
-      for (Size dx = 0; dx < side; dx++, taps += kLanes)
-        UNROLL for (Size i = 0; i < kRun; i++) sums[i] += load(taps) * load(line + (dx + i) * kLanes);
+      for (Size dx = 0; dx < side; dx += kPerWord<T>, taps += kLanes)
+        UNROLL for (Size i = 0; i < kRun; i++) sums[i] = Words<T>::multiply_add(sums[i], load(taps), load(line + (dx + i) * kLanes));
     }
   }
 

@@ -30,6 +30,9 @@ struct Words<float> {
   static INLINE Vec across(Numbers numbers) { return numbers(0); }
   static INLINE Vec part(Vec words, Size) { return words; }
 
+  // Words that start with `numbers`, which T must hold exactly, and go on with the start of `words`.
+  static INLINE Vec push_front(Vec numbers, Vec) { return numbers; }
+
   static INLINE Vec multiply_add(Vec sum, Vec a, Vec b) { return sum + a * b; }
   static INLINE Vec add(Vec sum, Vec words) { return sum + words; }
 };
@@ -57,6 +60,7 @@ struct Words<Bf16> {
   }
 
   static INLINE Vec part(Vec words, Size which) { return (Vec)(which ? (Bits)words & 0xffff0000 : (Bits)words << 16); }
+  static INLINE Vec push_front(Vec numbers, Vec words) { return (Vec)((Bits)numbers >> 16 | (Bits)words << 16); }
   static INLINE Vec multiply_add(Vec sum, Vec a, Vec b) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
   static INLINE Vec add(Vec sum, Vec words) { return multiply_add(sum, words, (Vec)(Bits{} + 0x3f803f80)); }
 };

@@ -27,8 +27,6 @@ struct Right {
   Size vectors, depth_step, vector_step;
 
   static Right of(Matrix<> b) { return {b.data, ceil_div(b.cols, kLanes), b.stride, kLanes}; }
-
-  Right from_vector(Size first) const { return {words + first * vector_step, vectors - first, depth_step, vector_step}; }
 };
 
 // A block of sums fills three quarters of the registers.
@@ -68,22 +66,28 @@ FLATTEN void multiply_panel(const Left& left, const Right& right, Matrix<> resul
 }
 
 template <class T, int Width = kWidest>
-INLINE void multiply_panel_of(Size width, const Left& a, const Right& b, Matrix<> result, Matrix<> start) {
+INLINE void multiply_any_panel(const Left& a, const Right& b, Matrix<> result, Matrix<> start) {
   if constexpr (Width > 1)
-    if (width < Width) return multiply_panel_of<T, Width - 1>(width, a, b, result, start);
+    if (b.vectors < Width) return multiply_any_panel<T, Width - 1>(a, b, result, start);
   multiply_panel<T, Width>(a, b, result, start);
+}
+
+// Cuts `b` into panels that are as equal as can be, and calls `use(panel, its first column)` for each.
+template <class Use>
+INLINE void for_each_panel(Right b, Use use) {
+  for (Size panels = ceil_div(b.vectors, kWidest), first = 0; panels > 0; panels--) {
+    const Size width = ceil_div(b.vectors - first, panels);
+    use(Right{b.words + first * b.vector_step, width, b.depth_step, b.vector_step}, first * kLanes);
+    first += width;
+  }
 }
 
 // result = start + a · b, where `result` is a tile. `start` may be absent, `result` itself, or one row with stride 0.
 template <class T>
 FLATTEN void multiply(Left a, Right b, Matrix<> result, Matrix<> start = {}) {
-  for (Size panels = ceil_div(b.vectors, kWidest); panels > 0; panels--) {
-    const Size width = ceil_div(b.vectors, panels);
-    multiply_panel_of<T>(width, a, b, result, start);
-    b = b.from_vector(width);
-    result.data += width * kLanes;
-    if (start) start.data += width * kLanes;
-  }
+  for_each_panel(b, [&](Right panel, Size column) {
+    multiply_any_panel<T>(a, panel, result.columns(column, 0), start.columns(column, 0));
+  });
 }
 
 // A linear map as Python packed it: [vectors of outputs][words of inputs][lanes], and a bias padded to match.
@@ -93,9 +97,10 @@ struct Weights {
   float* bias;
   Size outputs, inputs;
 
+  Right columns() const { return {words, ceil_div(outputs, kLanes), kLanes, words_for<T>(inputs) * kLanes}; }
+
   void apply(Matrix<T> rows, Matrix<> result) const {
-    const Right columns{words, ceil_div(outputs, kLanes), kLanes, words_for<T>(inputs) * kLanes};
-    multiply<T>(Left::of(rows), columns, result, {bias, rows.rows, outputs, 0});
+    multiply<T>(Left::of(rows), columns(), result, {bias, rows.rows, outputs, 0});
   }
 };
 

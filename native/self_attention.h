@@ -25,13 +25,21 @@ auto gathered(Matrix<T> from, const Size* tokens, Size column) {
   return [first = from.data + column, stride = from.stride, tokens](Size i) { return first + tokens[i] * stride; };
 }
 
-// While one head of a set runs, its share of the next set's rows is fetched.
-template <class Sets, class T>
-void expect_share(const Sets& sets, const typename Sets::Set& next, Size head, Heads heads, std::initializer_list<Matrix<T>> maps) {
+// Lists what to fetch while `head` of `set` runs. The rows of a small set are fetched whole, a share with each head of
+// the set before. Those of a large one would crowd the second cache, so only the next head's columns are.
+template <class Set, class T>
+void expect_after(Size head, Heads heads, const Set& set, const Set& next, Size size, std::initializer_list<Matrix<T>> maps) {
   Lookahead& lookahead = Lookahead::of_this_thread();
   lookahead.restart();
-  for (Size i = sets.size() * head / heads.count, last = sets.size() * (head + 1) / heads.count; i < last; i++)
-    for (const Matrix<T>& map : maps) lookahead.expect(map[next.tokens()[i]], map.cols);
+  if (size * heads.count * heads.width * sizeof(T) <= (1 << 15)) {
+    for (Size i = size * head / heads.count, last = size * (head + 1) / heads.count; i < last; i++)
+      for (const Matrix<T>& map : maps) lookahead.expect(map[next.tokens()[i]], map.cols);
+    return;
+  }
+  const Size* tokens = (head + 1 < heads.count ? set : next).tokens();
+  for (const Matrix<T>& map : maps)
+    for (Size c = heads.query((head + 1) % heads.count); c < map.cols; c += heads.count * heads.width)
+      for (Size i = 0; i < size; i++) lookahead.expect(map[tokens[i]] + c, heads.width);
 }
 
 // `out` may be the queries' own columns of `qkv`.
@@ -42,9 +50,9 @@ void self_attention(Matrix<T> qkv, Matrix<T> out, const Sets& sets, Heads heads,
     typename Sets::Set set(sets), next(sets);
     for (Range job; jobs.take(job);)
       for (Size index = job.first; index < job.last; index++) {
-        set.select(index), next.select(std::min(index + 1, job.last - 1));
+        set.select(index), next.select(std::min(index + 1, sets.count() - 1));
         for (Size head = 0; head < heads.count; head++) {
-          if (index + 1 < job.last) expect_share(sets, next, head, heads, {qkv, out.left(out.data == qkv.data ? 0 : out.cols)});
+          expect_after(head, heads, set, next, sets.size(), {qkv, out.left(out.data == qkv.data ? 0 : out.cols)});
           attention.set_keys(gathered(qkv, set.tokens(), heads.key(head)), gathered(qkv, set.tokens(), heads.value(head)));
           for (Size first = 0; first < set.own(); first += kBlock) {
             const auto own = [&](Matrix<T> map) { return gathered(map, set.tokens() + first, heads.query(head)); };
@@ -80,7 +88,7 @@ void self_attention_backward(Matrix<T> qkv, Matrix<T> out_grad, Matrix<T> qkv_gr
           set.select(index), next.select(std::min(index + 1, sets.count() - 1));
           if ((set.own() < size) != short_sets) continue;
           for (Size head = 0; head < heads.count; head++) {
-            expect_share(sets, next, head, heads, {qkv, out_grad, qkv_grad});
+            expect_after(head, heads, set, next, size, {qkv, out_grad, qkv_grad});
             attention.set_keys(gathered(qkv, set.tokens(), heads.key(head)), gathered(qkv, set.tokens(), heads.value(head)));
             for (Size first = 0; first < set.own(); first += kBlock) {
               const Size count = std::min(kBlock, set.own() - first);

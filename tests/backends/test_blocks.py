@@ -141,3 +141,11 @@ def test_residual_convolution(name, bottleneck):
 @pytest.mark.parametrize(("head", "scale"), [("one-step", 3), ("same-size", 1), ("pixel-shuffle", 4)])
 def test_heads(name, head, scale):
     agree(name, make_head(ATDConfig(width=12, head=head, scale=scale)), torch.randn(2, 12, 3, 7))
+
+
+@native_engines
+@pytest.mark.parametrize("factor", [2, 3, 4, 2.5])
+def test_bicubic_enlargement(name, factor):
+    plain = nn.Upsample(scale_factor=factor, mode="bicubic")
+    for image in (torch.rand(2, 3, 5, 7), torch.rand(1, 1, 1, 1)):
+        assert torch.allclose(prepared(copy.deepcopy(plain), name)(image), plain(image), atol=2e-6)

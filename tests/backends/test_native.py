@@ -49,7 +49,11 @@ def test_results_do_not_depend_on_the_threads(name, generation):
         ("norm", (zeros(8, 4).T, zeros(8), zeros(8), zeros(4, 8)), "contiguous"),
         ("norm", (zeros(4, 8)[::-1], zeros(8), zeros(8), zeros(4, 8)), "evenly spaced"),
         ("norm", (None, zeros(8), zeros(8), zeros(4, 8)), "empty"),
-        ("convolution", (zeros(1, 2, 2, 3), 3, False, zeros(48), zeros(16), None, zeros(4, 4)), "weights must be"),
+        (
+            "convolution",
+            (zeros(1, 2, 2, 3), 3, False, True, zeros(48), zeros(16), None, 1, zeros(4, 4)),
+            "weights must be",
+        ),
         ("contract", (zeros(1, 2, 2, 3), zeros(1, 80), 2, *[zeros(4, 3)] * 4, None, None), "must be"),
         ("expand", (zeros(1, 1, 1, 2), *[zeros(3, 1)] * 3, np.int32([3]), zeros(1, 2), None), "out of range"),
         ("windows", (zeros(1, 3, 4, 6), zeros(1, 12), 2, 0, 1.0, zeros(12, 2), None, False, None), "whole number"),

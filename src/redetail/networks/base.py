@@ -1,8 +1,7 @@
 """What all networks share."""
 
 from collections.abc import Iterable, Iterator
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -32,10 +31,6 @@ class Network(nn.Module):
     def single_image(self) -> "Network | None":
         """The network, or the part of it, that works without a reference."""
         return None if self.config.reference else self
-
-    def use(self, engine: Any) -> None:  # until its last callers have switched to `prepare`
-        import_module("redetail.backends").prepare(self, engine.backend, checkpointing=engine.recompute)
-        self.engine = engine
 
 
 def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:

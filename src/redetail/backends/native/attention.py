@@ -1,6 +1,7 @@
 """The first half of an ATD layer on the kernels: x + TDCA + AC-MSA + SW-MSA."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -26,8 +27,14 @@ class Groups(NamedTuple):
 
 def bias_rows(table: Tensor, side: int) -> Tensor:
     """The position bias as `native/windows.h` reads it: [heads, key's x · y offset · query's x]."""
-    by_offset = table.T.unflatten(1, (2 * side - 1, -1))
-    return by_offset.unfold(2, side, 1).flip(2).transpose(1, 2).flatten(1).contiguous()
+    return table.T.index_select(1, _table_rows(side))
+
+
+@cache
+@torch.inference_mode(False)
+def _table_rows(side: int) -> Tensor:
+    key_x, y_offset, query_x = torch.cartesian_prod(*(torch.arange(size) for size in (side, 2 * side - 1, side))).T
+    return y_offset * (2 * side - 1) + query_x - key_x + side - 1
 
 
 class Branches(Operation):
@@ -38,7 +45,7 @@ class Branches(Operation):
         weight, offset = into
         split = 3 * weight.shape[1]
         self.qkv = Projection(run, weight[:split], offset[:split], normed=True)
-        self.query = Projection.in_fp32(run, weight[split:], offset[split:]) if len(weight) > split else None
+        self.query = Projection(run.in_fp32(), weight[split:], offset[split:]) if len(weight) > split else None
         self.proj, self.bias = Projection(run, *out_of), bias.detach()
 
     def forward(
@@ -73,7 +80,7 @@ class Branches(Operation):
         self.proj(attended, out, shortcut)
         return (out, categories, queries), (x, keys, values, learned_scale, qkv, attended, categories, queries)
 
-    def backward(self, kept: Any, grad: Tensor, _: Tensor, queries_grad: Tensor) -> Tensors:  # type: ignore[override]
+    def backward(self, kept: Any, grad: Tensor, _: None, queries_grad: Tensor | None) -> Tensors:  # type: ignore[override]
         x, keys, values, learned_scale, qkv, attended, categories, queries = kept
         into, out_of, run, width = self.weights[0], self.weights[2], self.run, x.shape[-1]
         out_of_grads = self.proj.weight_grads(attended, grad)

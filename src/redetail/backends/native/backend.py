@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import torch
 
 from redetail.backends.base import StandIn
-from redetail.backends.native.blocks import BLOCKS
+from redetail.backends.native import blocks, heads, layer
 from redetail.backends.native.buffers import Buffers
 from redetail.backends.native.kernels import Kernels
-from redetail.backends.native.layer import NativeLayer, NativeRefinement, NativeStack
 from redetail.backends.native.library import cpu_features
 from redetail.backends.pytorch import TorchBackend
 
@@ -20,7 +19,13 @@ class NativeBackend(TorchBackend):
     buffers: Buffers = field(default_factory=Buffers, compare=False, repr=False)
 
     def stand_ins(self) -> list[type[StandIn]]:
-        return [*super().stand_ins(), *BLOCKS, NativeLayer, NativeStack, NativeRefinement]
+        return [
+            *super().stand_ins(),
+            layer.NativeLayer, layer.NativeStack, layer.NativeRefinement,
+            blocks.NativeLinear, blocks.NativeConv2d, blocks.NativeLayerNorm, blocks.NativeResidualConv,
+            blocks.NativeWindows,
+            heads.NativeOneStepHead, heads.NativePixelShuffleHead, heads.NativeBicubic,
+        ]  # fmt: skip
 
     def kernels(self) -> Kernels | None:
         """Those for the precision that autocast asks for, if there are any."""

@@ -3,17 +3,14 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from redetail.backends.base import StandIn
 from redetail.backends.native.attention import Windows, WindowsAlone, bias_rows
 from redetail.backends.native.fused import Fused
 from redetail.backends.native.kernels import Kernels
 from redetail.backends.native.operation import Operation, Tensors
 from redetail.backends.native.projection import Projection, weights_of
 from redetail.backends.pytorch import TorchWindows
-from redetail.networks.atd.heads import OneStepHead, PixelShuffleHead
 from redetail.networks.atd.residual import ResidualConv
 from redetail.networks.base import Layers, to_image, to_map
 from redetail.ops.attention import WindowAttention
@@ -85,50 +82,3 @@ class NativeWindows(Fused, TorchWindows, replaces=WindowAttention):
     def fused(self, run: Kernels, qkv: Tensor, table: Tensor, shift: int) -> Tensor:
         windows = Windows(self.side, shift, (qkv.shape[-1] / 3 / table.shape[1]) ** -0.5)
         return WindowsAlone(run, bias_rows(table.float(), self.side), windows)(qkv.to(run.dtype).contiguous())
-
-
-class ShuffledConvolution:
-    """A convolution that writes each result where a pixel shuffle would move it. It has no gradient."""
-
-    def __init__(self, run: Kernels, layer: nn.Conv2d, factor: int, exact: bool = False) -> None:
-        weight, bias = (x.unflatten(0, (-1, factor**2)).transpose(0, 1).flatten(0, 1) for x in weights_of(layer))
-        self.projection = (Projection.in_fp32 if exact else Projection)(run, weight, bias, layer.weight.shape[-1])
-        self.factor = factor
-
-    def __call__(self, x: Tensor) -> Tensor:
-        (batch, height, width, _), factor, projection = x.shape, self.factor, self.projection
-        out = projection.run.buffers.take(batch, factor * height, width, projection.outputs // factor)
-        projection.run("shuffled_convolution", x, projection.kernel, *projection.packed, factor, out)
-        return out.view(batch, factor * height, factor * width, -1)
-
-
-class Head(OnMaps):
-    def kernels_for(self, *inputs: Any) -> Kernels | None:
-        return None if torch.is_grad_enabled() else super().kernels_for(*inputs)
-
-
-class NativeOneStepHead(Head, OneStepHead, replaces=OneStepHead):
-    parts = {"last": nn.Conv2d}  # noqa: RUF012
-
-    def fused(self, run: Kernels, y: Tensor) -> Tensor:
-        return to_image(
-            self.packed(run, lambda: ShuffledConvolution(run, self.last, self.factor, exact=True))(to_map(y))
-        )
-
-
-class NativePixelShuffleHead(Head, PixelShuffleHead, replaces=PixelShuffleHead):
-    parts = {"steps": Layers} | dict.fromkeys(["first", "steps.0", "steps.1", "steps.2", "last"], nn.Conv2d)
-
-    def fused(self, run: Kernels, y: Tensor) -> Tensor:
-        steps = self.packed(run, lambda: [ShuffledConvolution(run, step, self.factor) for step in self.steps])
-        with run.autocast():
-            y = to_map(F.leaky_relu_(self.first(y), 0.01))
-        for step in steps:
-            y = step(y)
-        return self.last(to_image(y))
-
-
-BLOCKS: list[type[StandIn]] = [
-    NativeLinear, NativeConv2d, NativeLayerNorm, NativeResidualConv, NativeWindows, NativeOneStepHead,
-    NativePixelShuffleHead,
-]  # fmt: skip

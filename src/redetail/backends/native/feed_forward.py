@@ -3,21 +3,19 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.backends.native.kernels import Kernels
 from redetail.backends.native.operation import Operation, Tensors
-from redetail.backends.native.projection import Projection
+from redetail.backends.native.projection import Projection, padded
 
 Weights = tuple[Tensor, Tensor]
 
 
 class FeedForward(Operation):
     def __init__(self, run: Kernels, fc1: Weights, depthwise: Weights, fc2: Weights) -> None:
-        by_channel = torch.column_stack(depthwise)
         # [vectors of channels, each tap and then the bias, lanes]
-        taps = F.pad(by_channel, (0, 0, 0, -len(by_channel) % run.lanes)).unflatten(0, (-1, run.lanes)).mT.contiguous()
+        taps = padded(torch.column_stack(depthwise), 0, run.lanes).unflatten(0, (-1, run.lanes)).mT.contiguous()
         super().__init__(run, *fc1, taps, *fc2)
         self.fc1, self.fc2 = Projection(run, *fc1, normed=True), Projection(run, *fc2)
         self.taps, self.kernel = taps.detach(), round(depthwise[0].shape[1] ** 0.5)

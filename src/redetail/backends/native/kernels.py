@@ -1,6 +1,6 @@
 """Calls a kernel with tensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -24,6 +24,9 @@ class Kernels:
 
     def fingerprint(self, tensor: Tensor) -> int:
         return kernels(self.instruction_set).fingerprint(tensor.detach().numpy().ravel())
+
+    def in_fp32(self) -> "Kernels":
+        return replace(self, dtype=torch.float32)
 
     def autocast(self) -> torch.autocast:
         """Makes a fused block that is called from another choose these same kernels."""

@@ -1,5 +1,6 @@
 """The stand-ins for ATD's layer, which is where nearly all the time goes."""
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -59,7 +60,7 @@ class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
         return Branches(
             run,
             after_norm(self.norm, torch.cat([weight for weight, _ in into]), torch.cat([bias for _, bias in into])),
-            (torch.cat([weight for weight, _ in out_of], 1), torch.stack([bias for _, bias in out_of]).sum(0)),
+            (torch.cat([weight for weight, _ in out_of], 1), reduce(torch.add, [bias for _, bias in out_of])),
             bias_rows(self.swmsa.position_bias, self.swmsa.attention.side),
         )
 

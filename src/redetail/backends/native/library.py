@@ -17,6 +17,7 @@ def instruction_sets() -> list[str]:
     return [name for name in ("avx512", "avx2", "portable") if name in runnable and _is_built(name)]
 
 
+@cache
 def kernels(instruction_set: str) -> ModuleType:
     return import_module(f"{__package__}._{instruction_set}")
 

@@ -41,11 +41,14 @@ class _Node(torch.autograd.Function):
         result, kept = operation.forward(*arguments[len(operation.weights) :])
         ctx.save_for_backward(*operation.weights, *kept)  # so that autograd objects if a weight changes meanwhile
         ctx.operation = operation
+        ctx.set_materialize_grads(False)
         return result
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grads[0] is None:
+            return (None,) * len(ctx.needs_input_grad)
         kept = ctx.saved_tensors[len(ctx.operation.weights) :]
         with torch.autocast("cpu", enabled=False):
             found = (

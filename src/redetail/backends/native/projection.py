@@ -1,17 +1,17 @@
 """Linear maps and dense convolutions, with their weights packed for the product in `native/product.h`."""
 
-from dataclasses import replace
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.backends.native.kernels import Kernels
 
+LEAST_FOR_WINOGRAD = 16  # input channels; with fewer, the transforms cost more than they save
+
 
 def weights_of(layer: nn.Linear | nn.Conv2d) -> tuple[Tensor, Tensor]:
     """[outputs, y · x · inputs], and a bias."""
-    weight = layer.weight.movedim(1, -1).flatten(1)
+    weight = layer.weight if isinstance(layer, nn.Linear) else layer.weight.movedim(1, -1).flatten(1)
     return weight, weight.new_zeros(len(weight)) if layer.bias is None else layer.bias
 
 
@@ -20,26 +20,37 @@ def after_norm(norm: nn.LayerNorm, weight: Tensor, bias: Tensor) -> tuple[Tensor
     return weight * norm.weight, bias.addmv(weight, norm.bias)
 
 
+def padded(x: Tensor, axis: int, multiple: int) -> Tensor:
+    lacking = -x.shape[axis] % multiple
+    return F.pad(x, (0, 0) * (x.ndim - 1 - axis) + (0, lacking)) if lacking else x
+
+
+def winograd_terms(weight: Tensor, per_word: int) -> Tensor:
+    """[outputs, 9 · inputs] -> [outputs, 16 · inputs], as `native/winograd.h` takes them."""
+    line = torch.tensor([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], dtype=torch.float32)
+    taps = weight.unflatten(1, (9, -1))
+    return (torch.kron(line, line) @ padded(taps, 2, per_word)).flatten(1)
+
+
 class Projection:
     def __init__(
         self, run: Kernels, weight: Tensor, bias: Tensor | None, kernel: int = 1, normed: bool = False
     ) -> None:
         self.run, self.kernel, self.normed = run, kernel, normed
         self.outputs, self.inputs = weight.shape
-        per_word, extra = 4 // run.dtype.itemsize, -self.outputs % run.lanes
-        padded = F.pad(weight.detach().to(run.dtype), (0, -self.inputs % per_word, 0, extra)).contiguous()
-        words = padded.view(torch.float32).unflatten(0, (-1, run.lanes)).mT  # [vectors of outputs, words, lanes]
-        self.packed = (
-            words.flatten().view(run.dtype),
-            torch.zeros(len(padded)) if bias is None else F.pad(bias.detach(), (0, extra)),
-        )
+        self.in_terms = kernel == 3 and self.inputs >= 9 * LEAST_FOR_WINOGRAD
+        per_word = 4 // run.dtype.itemsize
+        weight = winograd_terms(weight.detach(), per_word) if self.in_terms else weight.detach()
+        rows = padded(padded(weight.to(run.dtype), 0, run.lanes), 1, per_word).contiguous()
+        words = (
+            rows.view(-1).view(torch.float32).view(len(rows) // run.lanes, run.lanes, -1).mT
+        )  # [vectors, words, lanes]
+        bias = weight.new_zeros(len(rows)) if bias is None else padded(bias.detach(), 0, run.lanes).clone()
+        self.packed = words.flatten().view(run.dtype), bias
 
-    @classmethod
-    def in_fp32(cls, run: Kernels, weight: Tensor, bias: Tensor, kernel: int = 1) -> "Projection":
-        return cls(replace(run, dtype=torch.float32), weight, bias, kernel)
-
-    def __call__(self, x: Tensor, out: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        self.run("convolution", x, self.kernel, self.normed, *self.packed, shortcut, out)
+    def __call__(self, x: Tensor, out: Tensor, shortcut: Tensor | None = None, shuffle: int = 1) -> Tensor:
+        x = x.float() if self.in_terms else x
+        self.run("convolution", x, self.kernel, self.normed, self.in_terms, *self.packed, shortcut, shuffle, out)
         return out
 
     def weight_grads(self, x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,10 +60,12 @@ class Projection:
 
     def input_grad(self, weight: Tensor, grad: Tensor, out: Tensor) -> Tensor:
         """After a norm, this is the gradient of the standardised input."""
-        reverse = weight.unflatten(1, (self.kernel**2, -1)).permute(2, 1, 0)
-        return Projection(self.run, (reverse.flip(1) if self.kernel > 1 else reverse).flatten(1), None, self.kernel)(
-            grad, out
+        reverse = (
+            weight.T
+            if self.kernel == 1
+            else weight.unflatten(1, (self.kernel**2, -1)).flip(1).permute(2, 1, 0).flatten(1)
         )
+        return Projection(self.run, reverse, None, self.kernel)(grad, out)
 
     def through_norm(self, weight: Tensor, x: Tensor, grad: Tensor, shortcut_grad: Tensor) -> Tensor:
         """The gradient of an `x` that went both through the norm and around it."""

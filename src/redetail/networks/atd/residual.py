@@ -56,6 +56,7 @@ class ATD(Network):
         self.last_norm = nn.LayerNorm(config.width)
         self.after_body = ResidualConv(config.width, config.bottleneck)
         self.head = make_head(config)
+        self.enlarge = nn.Upsample(scale_factor=config.scale, mode="bicubic")
         if config.skip:
             zeroed(self.head.last)
             favour_detail(self.first)
@@ -72,4 +73,4 @@ class ATD(Network):
         x = x.narrow(2, 0, image.shape[2] * config.scale).narrow(3, 0, image.shape[3] * config.scale)
         if not config.skip and config.head != "same-size":
             return x + self.mean
-        return x + (image if config.scale == 1 else F.interpolate(image, scale_factor=config.scale, mode="bicubic"))
+        return x + (image if config.scale == 1 else self.enlarge(image))

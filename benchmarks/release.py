@@ -1,0 +1,72 @@
+"""Today's code beside the first release, in turns, on the same weights and each one's default engine."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+
+import redetail
+from benchmarks.measuring import matrix_rate, operations, print_header, print_row
+from redetail.backends import choose_backend
+from redetail.networks.presets import build_network
+from redetail.weights.card import Card
+from redetail.weights.format import write_weights
+
+RELEASE = "7e5a104"
+CASES = {  # preset, batch, side, turns
+    "ATD-light ×4, 256²": ("atd-light", 1, 256, 4),
+    "ATD ×4, 128²": ("atd", 1, 128, 3),
+    "ATD-U, 256²": ("atd-u", 1, 256, 3),
+    "The tiny model ×4, 384²": ("atd-tiny", 1, 384, 4),
+    "A training step of the tiny model, 8 × 32²": ("atd-tiny", 8, 32, 12),
+}
+
+
+def against_release(baseline: Path | None = None) -> None:
+    """`baseline` is a folder that holds the release's package, built. Without one, it is installed from git."""
+    backend = choose_backend(torch.device("cpu"))
+    rate = matrix_rate(backend.dtype, "cpu")
+    print(f"torch's matrix rate in {backend.precision}: {rate:.0f} GFLOP/s\n")
+    print_header("Case", "Release, s", "Today, s", "Times as fast", "Release, MB", "Today, MB", "Share of matrix rate")
+    with tempfile.TemporaryDirectory() as folder:
+        packages = (baseline or _installed(Path(folder, "release"))).resolve(), Path(redetail.__file__).parents[1]
+        for name, (preset, batch, side, turns) in CASES.items():
+            torch.manual_seed(0)
+            network, path = build_network(preset), Path(folder, "model.safetensors")
+            write_weights(path, network, Card("restore"))
+            (old, old_memory), (new, new_memory) = _in_turns(packages, [path, batch, side], turns)
+            # A backward pass has twice the products of a forward one.
+            share = operations(network.config, side) * (3 * batch if batch > 1 else 1) / new / rate / 1e9
+            times = f"{old:.3f}", f"{new:.3f}", f"{old / new:.2f}"
+            print_row(name, *times, f"{old_memory:.0f}", f"{new_memory:.0f}", f"{share:.0%}")
+
+
+def _installed(target: Path) -> Path:
+    source = f"git+{Path(__file__).parents[1].as_uri()}@{RELEASE}"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, source], check=True)
+    return target
+
+
+def _in_turns(packages: tuple[Path, ...], arguments: list[object], turns: int) -> list[tuple[float, float]]:
+    """For each package, the best time and the peak memory."""
+    command = [sys.executable, "-P", Path(__file__).with_name("release_worker.py"), *map(str, arguments)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(package)}, **pipes))
+            for package in packages
+        ]
+        for worker, package in zip(workers, packages, strict=True):
+            if worker.stdout.readline().strip() != str(package):
+                raise SystemExit(f"{package}: it does not hold a redetail that runs")
+        results = [[_turn(worker) for worker in workers] for _ in range(turns)]
+    return [(min(seconds for seconds, _ in own), own[-1][1]) for own in zip(*results, strict=True)]
+
+
+def _turn(worker: subprocess.Popen[str]) -> list[float]:
+    print(file=worker.stdin, flush=True)
+    return [float(number) for number in worker.stdout.readline().split()]

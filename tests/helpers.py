@@ -26,6 +26,7 @@ SMALL = replace(TINY, scale=2, width=16, depths=(2,), heads=1, entries=8, ratio=
 SMALL_UNET = replace(ATD_U, width=8, depths=(2, 1, 1, 2), window=(4, 4, 2, 2), entries=(6,) * 4)
 SMALL_DARTS = DARTSConfig(width=16, heads=4, residual_blocks=2, window=4)
 SMALL_ALIGNED = replace(SMALL_DARTS, base=replace(SMALL, scale=4), closable=True, like_with_like=True)
+SMALL_BLENDER = replace(SMALL_ALIGNED, base=None, blends=True, stages=(1,), depth=1)
 ENGINES = ["torch", *instruction_sets()]
 CASES = [
     "cvpr-community-x4", "cvpr-edge-x1", "cvpr-light-x4", "journal-classical-x3", "journal-edge-x2",

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from redetail.train.team import Team
-from redetail.train.trainer import Setup
 from safetensors.torch import load_file
 
 from redetail.backends import choose_backend, choose_device, prepare
 from redetail.train.images import Source
-from redetail.train.loop import train
+from redetail.train.loop import Setup, train
 from redetail.train.observer import Observer
+from redetail.train.processes import Processes
 from redetail.train.recipes import find_recipe
 from redetail.weights.reading import read_checkpoint
 
@@ -33,7 +32,7 @@ def test_conformance(case):
 def test_training_in_bf16(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
     sources = [Source(str(number), "", lambda: [pixels]) for number in range(3)]
-    setups = (Setup(tmp_path / str(i), sources, "", Team(choose_device()), "bf16", workers=0) for i in range(2))
+    setups = (Setup(tmp_path / str(i), sources, "", Processes(choose_device()), "bf16", workers=0) for i in range(2))
     start, later = (
         train(find_recipe("smoke", steps=n), setup, Observer()) for n, setup in zip((1, 60), setups, strict=True)
     )

@@ -1,8 +1,11 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import redetail
+from benchmarks.references import signs, small_copy
 from redetail.align.matches import Matches
 from redetail.align.reference import Reference
 from redetail.degrade.steps import reduce
@@ -10,6 +13,7 @@ from redetail.degrade.views import turned_view
 from redetail.evaluate.references import Trial
 from redetail.metrics import psnr
 from redetail.ops.pixels import to_pixels, to_tensor
+from redetail.restore.model import start_run
 from tests.helpers import deep, difference, photo, save
 
 TARGET = to_tensor(photo(160, 192, 20, 50))
@@ -31,17 +35,62 @@ def test_the_match_is_found_across_scale_rotation_and_exposure(angle, zoom):
     assert difference(matches.render(slice(16, 37), slice(32, 48))[0], warped[:, 64:148, 128:]).max() < 1e-4
 
 
-def test_a_reference_helps_a_wrong_one_does_no_harm_and_the_right_one_is_picked():
-    model, small, right = redetail.load("darts-tiny-x4"), to_pixels(SMALL), to_pixels(turned_view(TARGET, 12, 1.2))
+def score(pixels):
+    return psnr(to_tensor(pixels), TARGET)
 
-    def score(pixels):
-        return psnr(to_tensor(pixels), TARGET)
 
-    single, alone = score(redetail.load()(small)), score(model(small, ref=[right]))
-    assert alone > single + 2
-    assert score(model(small, ref=[UNRELATED])) > single - 0.1
+@pytest.mark.parametrize("name", ["atd-tiny-x4", "darts-tiny-x4"])
+def test_a_reference_helps_and_the_right_one_is_picked(name):
+    model, small, right = redetail.load(name), to_pixels(SMALL), to_pixels(turned_view(TARGET, 12, 1.2))
+    alone = score(model(small, ref=[right]))
+    assert alone > score(redetail.load()(small)) + 2
     assert score(model(small, ref=[UNRELATED, right, UNRELATED[::-1]])) > alone - 0.1
     assert score(model(small, ref=[right], tile=32)) > alone - 0.2
+
+
+@pytest.mark.parametrize(("scale", "flags"), [(2, ["-m", "darts-tiny"]), (3, []), (4, ["-m", "atd-tiny-photo-x4"])])
+def test_a_damaged_input_gains_at_every_scale_and_with_any_enlarger(cli, tmp_path, scale, flags):
+    target = photo(156, 192, 20, 50)
+    small = save(tmp_path / "small.png", small_copy(Image.fromarray(target), scale, True, np.random.RandomState(0)))
+    sharp = save(tmp_path / "sharp.png", to_pixels(0.8 * turned_view(to_tensor(target), 9, 1.1)))
+    cli("upscale", small, "-s", scale, "-o", tmp_path / "plain.png")
+    assert "warning" not in cli("upscale", small, "-s", scale, *flags, "--ref", sharp, "-o", tmp_path / "out.png").err
+    plain, guided = (
+        psnr(to_tensor(np.array(Image.open(tmp_path / name))), to_tensor(target)) for name in ("plain.png", "out.png")
+    )
+    assert guided > plain + 1.5
+
+
+def test_a_wrong_reference_changes_nothing_and_is_warned_of(cli, tmp_path):
+    model, small = redetail.load(), to_pixels(SMALL)
+    with pytest.warns(UserWarning, match="did not help"):
+        assert np.array_equal(model(small, ref=[UNRELATED]), model(small))
+    result = cli("upscale", save(tmp_path / "a.png", small), "--ref", save(tmp_path / "b.png", UNRELATED), "--json")
+    assert "did not help" in result.err and "did not help" in result.json["files"][0]["notes"][0]
+
+
+def test_what_the_reference_does_not_show_is_as_without_it_and_dark_in_the_map(cli, tmp_path):
+    small = save(tmp_path / "a.png", to_pixels(reduce(to_tensor(np.hstack([photo(160, 136, 20, 0), UNRELATED])), 4)))
+    cli("upscale", small, "-o", tmp_path / "plain.png")
+    cli("upscale", small, "--ref", save(tmp_path / "left.png", photo(160, 130, 20, 0)), "--match-map")
+    change = difference(Image.open(tmp_path / "a_x4.png"), Image.open(tmp_path / "plain.png"))
+    taken = np.array(Image.open(tmp_path / "a_x4.png.matches.png")) / 255
+    assert change[:, :120].mean() > 1 and taken[:, :30].mean() > 0.6
+    assert not change[:, 200:].any() and not taken[:, 55:].any()
+
+
+def test_a_digit_that_the_input_contradicts_is_not_taken():
+    model = redetail.load()
+    for truth, wrong, random in islice(signs(), 3):
+        small, way = small_copy(truth, 4, False, random), np.array(wrong, float) - truth
+        change = model(small, ref=[np.array(wrong)]).astype(float) - model(small)
+        assert (change * way).sum() / (way**2).sum() < 0.15
+
+
+def test_matching_reports_progress_and_can_be_stopped():
+    shares = []
+    start_run(redetail.load(), to_pixels(SMALL), None, [Reference(to_pixels(TARGET))], shares.append).whole()
+    assert sum(shares) == pytest.approx(1) and len(shares) > 50
 
 
 def test_awkward_references_work(cli, tmp_path):
@@ -61,7 +110,7 @@ def test_awkward_references_work(cli, tmp_path):
 
 def test_a_folder_of_references_is_prepared_once_for_all_inputs(cli, tmp_path, monkeypatch):
     made = []
-    monkeypatch.setattr("redetail.batch.pipeline.Reference", lambda pixels: made.append(1) or Reference(pixels))
+    monkeypatch.setattr("redetail.batch.pipeline.Reference", lambda *given: made.append(1) or Reference(*given))
     for number, pixels in enumerate((photo(1, 1), photo(5, 9)[..., 0], np.dstack([photo(), photo()[..., 0]]))):
         save(tmp_path / f"in/{number}.png", pixels)
         save(tmp_path / f"refs/{number}.png", photo(60, 60))
@@ -72,7 +121,7 @@ def test_mistakes_get_one_line(cli, tmp_path):
     path = save(tmp_path / "a.png", photo())
     (tmp_path / "bad.jpg").write_text("no")
     cli("upscale", path, "--ref", tmp_path / "bad.jpg").refused(1, "reference", "bad.jpg")
-    cli("upscale", path, "--ref", path, "-m", "atd-tiny-x4").refused(2, "takes no reference")
-    cli("upscale", path, "--ref", path, "-s", 2).refused(2, "×2", "×4")
+    cli("upscale", path, "--ref", path, "-m", "darts-tiny-x4", "-s", 2).refused(2, "×2", "×4")
+    cli("upscale", path, "--ref", path, "-m", "darts-tiny", "-s", 5).refused(2, "×5")
     cli("upscale", path, "-m", "darts-tiny-x4").refused(2, "--ref")
     assert len(list(tmp_path.iterdir())) == 2

@@ -11,7 +11,8 @@ from torch.nn.utils import parametrize
 
 from redetail.backends import backend_of, in_fp32
 from redetail.networks import build
-from tests.helpers import ENGINES, SMALL, SMALL_ALIGNED, SMALL_DARTS, SMALL_UNET, prepared, stirred
+from redetail.networks.darts import evidence
+from tests.helpers import ENGINES, SMALL, SMALL_ALIGNED, SMALL_BLENDER, SMALL_DARTS, SMALL_UNET, prepared, stirred
 
 NETWORKS = {
     "atd": replace(SMALL, window=4),
@@ -19,6 +20,13 @@ NETWORKS = {
     "atd-u": replace(SMALL_UNET, depths=(1, 1, 1, 1), window=(2, 2, 1, 1)),
     "darts": replace(SMALL_DARTS, depth=1, residual_blocks=1),
     "aligned": replace(SMALL_ALIGNED, depth=1, stages=(1,), base=replace(SMALL, scale=4, depths=(1,), window=4)),
+    "blender": SMALL_BLENDER,
+}
+EXTRA_INPUTS = {
+    None: [],
+    "unaligned": [(3, 20, 20)],
+    "aligned": [(3, 28, 36), (2, 7, 9)],
+    "blended": [(3, 7, 9), (3, 7, 9), (evidence.CHANNELS, 2, 3)],
 }
 
 
@@ -28,7 +36,7 @@ class Case:
     def __init__(self, config, engine):
         self.engine, self.twin = engine, stirred(build(config), 0.05).eval()
         self.network = prepared(copy.deepcopy(self.twin), engine)
-        extras = {None: [], "unaligned": [(3, 20, 20)], "aligned": [(3, 28, 36), (2, 7, 9)]}[config.reference]
+        extras = EXTRA_INPUTS[config.reference]
         self.inputs = tuple(torch.rand(1, *shape) for shape in [(3, 7, 9), *extras])
         self.before = self.result()
 

@@ -8,7 +8,7 @@ import torch
 
 import redetail
 from redetail.networks.atd.presets import CVPR_ATD_LIGHT
-from tests.helpers import CASES, ROOT, SMALL, conformance_case, saved_model
+from tests.helpers import CASES, ROOT, SMALL, conformance_case, photo, save, saved_model
 from tests.plain.peer import load_in_spandrel
 
 
@@ -60,6 +60,18 @@ def test_the_authors_layout_opens_in_spandrel(cli, tmp_path, monkeypatch, suffix
         assert (peer.model(image) - redetail.load(path, "cpu", "fp32").network(image)).abs().max() < 1e-4
 
 
+def test_training_says_first_whether_the_result_will_open_in_spandrel(cli, tmp_path):
+    save(tmp_path / "data/a.png", photo(64, 64))
+    theirs = saved_model(tmp_path / "cvpr.safetensors", replace(CVPR_ATD_LIGHT, depths=(1,), window=4))
+    for run, start in (("ours", "atd-tiny-x2"), ("theirs", theirs)):
+        said = cli(
+            "train", "smoke", "--data", tmp_path / "data", "-o", tmp_path / run, "--steps", 1, "--init", start
+        ).err
+        assert ("skip = True. `redetail export -o model.onnx`" in " ".join(said.split())) == (run == "ours")
+        status = cli("export", "-m", tmp_path / run / "model.safetensors", "-o", tmp_path / f"{run}.pth").status
+        assert status == (2 if run == "ours" else 0)
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
@@ -72,6 +84,6 @@ def test_the_authors_layout_opens_in_spandrel(cli, tmp_path, monkeypatch, suffix
 def test_what_the_layout_cannot_hold_is_refused(cli, tmp_path, change, reason):
     path = saved_model(tmp_path / "ours.safetensors", replace(CVPR_ATD_LIGHT, depths=(1,), **change))
     cli("export", "-m", path, "-o", tmp_path / "theirs.pth").refused(2, reason)
-    cli("export", "-m", path, "-o", path, "--overwrite").refused(2, "the model itself")
+    cli("export", "-m", path, "-o", path, "--overwrite").refused(2, "it is an input")
     cli("export", "-m", "darts-tiny-x4", "-o", tmp_path / "a.onnx").refused(2, "alignment")
     assert list(tmp_path.iterdir()) == [path]

@@ -4,25 +4,35 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
+from safetensors.torch import load_file
 
 import redetail
 from redetail.imaging.stamp import read_stamp
+from redetail.ops.pixels import to_pixels, to_tensor
 from tests.helpers import difference
 
 STORED = Path(__file__).with_name("v1")
 
 
-@pytest.mark.parametrize("name", ["run/model", "aligned"])
-def test_weights_give_what_they_gave(name):
-    model, pixels = (
-        redetail.load(STORED / f"{name}.safetensors", "cpu", "fp32"),
-        np.array(Image.open(STORED / "input.png")),
+def stored(name):
+    return np.array(Image.open(STORED / f"{name}.png"))
+
+
+def test_weights_give_what_they_gave():
+    model = redetail.load(STORED / "run/model.safetensors", "cpu", "fp32")
+    assert difference(model(stored("input")), stored("model-output")).mean() < 0.1
+
+
+def test_aligned_weights_give_what_they_gave_for_the_same_matches():
+    """Matching is not stored, and may improve. The file holds what the release that wrote the weights found."""
+    model, found = (
+        redetail.load(STORED / "aligned.safetensors", "cpu", "fp32"),
+        load_file(f"{STORED}-matches.safetensors"),
     )
-    expected = np.array(Image.open(STORED / f"{Path(name).name}-output.png"))
-    found = model(pixels, ref=[np.array(Image.open(STORED / "reference.png"))] if name == "aligned" else None)
-    assert difference(found, expected).mean() < 0.1
+    inputs = to_tensor(stored("input")), found["warped"].float(), found["confidence"]
+    assert difference(to_pixels(model.network(*(x[None] for x in inputs))[0]), stored("aligned-output")).mean() < 0.1
+    assert difference(model(stored("input"), ref=[stored("reference")]), stored("aligned-output")).mean() < 0.75
 
 
 def test_a_run_resumes_from_its_recipe_and_pack(cli, tmp_path):

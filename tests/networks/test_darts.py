@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from redetail.networks import build
+from redetail.networks.darts import evidence
 from redetail.networks.darts.blocks import DoubleAttention
-from tests.helpers import ENGINES, SMALL_ALIGNED, SMALL_DARTS, prepared, stirred
+from tests.helpers import ENGINES, SMALL_ALIGNED, SMALL_BLENDER, SMALL_DARTS, prepared, stirred
 from tests.plain.darts import plain_darts
 
 
@@ -65,3 +66,22 @@ def test_a_closed_gate_lets_nothing_of_the_reference_through():
 
     assert torch.allclose(*twice(0.0), atol=1e-6)
     assert not torch.allclose(*twice(1.0), atol=1e-3)
+
+
+def test_each_stage_sees_the_part_of_the_reference_that_training_picks():
+    network, seen = build(SMALL_DARTS), []
+    for stage in network.stages:
+        stage.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1][0]))
+    reference = torch.rand(1, 3, 25, 25)
+    network(torch.rand(1, 3, 4, 4), reference, torch.tensor([[[0, 0.999], [0.5, 0], [0.999, 0.25]]]))
+    wanted = reference[0, :, :4, 21:], reference[0, :, 9:17, :8], reference[0, :, 9:, 2:18]
+    assert all(torch.equal(a, b) for a, b in zip(seen, wanted, strict=True))
+
+
+def test_a_blender_takes_nothing_at_a_closed_gate_and_at_full_weight_gives_the_reference():
+    network, (single, warped, imagined) = build(SMALL_BLENDER), torch.rand(3, 1, 3, 22, 15)
+    gate = torch.ones(1, evidence.CHANNELS, 6, 4)
+    with torch.no_grad():
+        network.last.bias += 0.5
+        assert torch.allclose(network(single, warped, imagined, gate), warped, atol=1e-5)
+        assert torch.equal(stirred(network)(single, warped, imagined, 0 * gate), single)

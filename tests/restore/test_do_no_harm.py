@@ -23,6 +23,7 @@ BUNDLED = [name for name, entry in catalogue().items() if not entry.url]
 COLOURS = st.tuples(*[st.integers(0, 255)] * 3)
 load = cache(redetail.load)
 every_model = pytest.mark.parametrize("name", BUNDLED)
+pytestmark = pytest.mark.filterwarnings("ignore:.*did not help")
 few = settings(max_examples=3)
 
 

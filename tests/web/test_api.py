@@ -1,23 +1,19 @@
+import io
+import socket
 import threading
 import time
+from contextlib import ExitStack
 from urllib.parse import unquote
 
+import httpx
 import pytest
-from fastapi.testclient import TestClient
+from PIL import Image
 
-from redetail import Options
-from redetail.web import jobs
-from redetail.web.app import create_app
+from redetail.web.guard import MOST_UPLOADS
+from redetail.web.job_routes import MOST_KEPT, MOST_WAITING
+from redetail.web.jobs import WebJob
+from redetail.web.uploads import workspace
 from tests.helpers import photo, save
-
-
-@pytest.fixture
-def client(tmp_path, monkeypatch):
-    (tmp_path / "server").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "server"))
-    with TestClient(create_app(Options()), base_url="http://127.0.0.1:8765") as running:
-        yield running
-    assert not list((tmp_path / "server").glob("redetail-*"))
 
 
 def finished(client, response):
@@ -40,7 +36,7 @@ def test_the_download_is_the_commands_file(client, cli, tmp_path, task, with_ref
     assert download.content == (tmp_path / job["name"]).read_bytes()
     assert unquote(download.headers["content-disposition"]).endswith(f"''{job['name']}")
     assert client.delete(f"/api/jobs/{job['id']}").status_code == 204
-    assert not [path for path in (tmp_path / "server").rglob("*") if path.is_file()]
+    assert not [path for path in (tmp_path / "server").glob("*/**/*") if path.is_file()]
 
 
 def test_a_bad_file_is_named_as_the_user_knows_it(client):
@@ -64,11 +60,64 @@ def test_what_is_refused(client, plain_x2, monkeypatch):
 
 def test_the_queue_is_bounded_and_old_jobs_are_cleared(client, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr(jobs, "_restore", lambda *_: release.wait(30))
-    responses = [client.post("/api/jobs", files={"photo": b"x"}) for _ in range(jobs.MOST_WAITING + 1)]
+    monkeypatch.setattr(WebJob, "_restore", lambda *_: release.wait(30))
+    responses = [client.post("/api/jobs", files={"photo": b"x"}) for _ in range(MOST_WAITING + 1)]
     release.set()
-    assert [response.status_code for response in responses] == [202] * jobs.MOST_WAITING + [429]
+    assert [response.status_code for response in responses] == [202] * MOST_WAITING + [429]
     finished(client, responses[-2])
-    for _ in range(jobs.MOST_KEPT):
+    for _ in range(MOST_KEPT):
         finished(client, client.post("/api/jobs", files={"photo": b"x"}))
     assert client.get(f"/api/jobs/{responses[0].json()['id']}").status_code == 404
+
+
+def test_a_preview_has_its_own_before_and_after(client, tmp_path):
+    files = {"photo": save(tmp_path / "a.png", photo(30, 280, 0, 0)).read_bytes()}
+    job = finished(client, client.post("/api/jobs", files=files, data={"preview": True, "scale": 2}))
+    pictures = (client.get(f"/api/jobs/{job['id']}/{side}").content for side in ("before", "after"))
+    assert [Image.open(io.BytesIO(picture)).size for picture in pictures] == [(160, 30), (320, 60)]
+
+
+@pytest.mark.parametrize("name", ["scale", "strength", "task"])
+def test_a_bad_setting_gets_a_sentence(client, name):
+    added = client.post("/api/photos", files={"photo": b"x"}).json()["added"]
+    for response in (
+        client.post("/api/jobs", files={"photo": b"x"}, data={name: "much"}),
+        client.patch(f"/api/photos/{added}", json={name: "much"}),
+    ):
+        assert response.status_code == 422 and response.json()["detail"].startswith(f"The {name} must be ")
+
+
+def test_a_cancelled_job_does_not_hold_up_the_next(client, tmp_path, monkeypatch):
+    started, release, restore = threading.Event(), threading.Event(), WebJob._restore
+    monkeypatch.setattr(
+        WebJob, "_restore", lambda job: restore(job) if started.is_set() else (started.set(), release.wait())
+    )
+    stuck = client.post("/api/jobs", files={"photo": b"x"}).json()
+    started.wait()
+    waiting = client.post("/api/jobs", files={"photo": save(tmp_path / "a.png", photo()).read_bytes()})
+    assert waiting.json()["state"] == "queued"
+    client.delete(f"/api/jobs/{stuck['id']}")
+    threading.Thread(target=lambda: release.wait(60) or release.set()).start()
+    assert finished(client, waiting)["state"] == "done" and not release.is_set()
+    release.set()
+
+
+def test_a_second_server_leaves_the_first_ones_files_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with workspace() as first, workspace() as second:
+        assert first.is_dir() and second.is_dir()
+
+
+def test_uploads_past_the_limit_are_refused_before_they_are_read(server):
+    def refused():
+        return httpx.post(f"{server.address}api/jobs", files={"other": b"x"}, trust_env=False).status_code == 429
+
+    head = "POST /api/photos HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 9999\r\nExpect: 100-continue\r\n"
+    with ExitStack() as uploads:
+        for _ in range(MOST_UPLOADS):
+            assert not refused()
+            connection = uploads.enter_context(socket.create_connection(("127.0.0.1", int(server.port))))
+            connection.sendall(f"{head}Content-Type: multipart/form-data; boundary=b\r\n\r\n".encode())
+            assert b" 100 " in connection.recv(99)
+        assert refused()
+    assert any(not refused() for _ in range(1000))

@@ -1,63 +1,91 @@
 """The page in a real Chromium, against the real command."""
 
-import os
+import io
 import re
-import shutil
 import signal
-import subprocess
+import zipfile
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
+from playwright.sync_api import expect
 
-from tests.helpers import COMMAND, photo, save
+from tests.helpers import photo, save
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+PLAIN = "plain-x2.safetensors"  # quick at any size
 
-pytestmark = pytest.mark.skipif(not CHROMIUM and "CI" not in os.environ, reason="needs Chromium on the PATH")
+
+def add(page, *paths):
+    count = page.locator("#photos li").count()
+    page.locator("#add").set_input_files(paths)
+    expect(page.locator("#photos li")).to_have_count(count + len(paths))
+    expect(page.locator("#name")).to_have_text(paths[0].name)
+
+
+def restore(page):
+    page.locator("#run").click()
+    expect(page.locator("#download")).to_be_visible()
+
+
+def downloaded(page, selector):
+    with page.expect_download() as download:
+        page.locator(selector).click()
+    return download.value.path().read_bytes()
+
+
+def expect_drawn(images):
+    expect(images).not_to_have_js_property("naturalWidth", 0)
+
+
+def seen(page):
+    return np.array(Image.open(io.BytesIO(page.locator("#viewer").screenshot())).convert("RGB"))
 
 
 @pytest.fixture
-def page(tmp_path):
-    (tmp_path / "server").mkdir()
-    environment = os.environ | {"TMPDIR": str(tmp_path / "server")}
-    with subprocess.Popen(
-        [*COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True, env=environment
-    ) as server:
-        try:
-            address = next(
-                found[0] for line in server.stderr if (found := re.search(r"http://127\.0\.0\.1:\d+/", line))
-            )
-            with sync_playwright() as playwright:
-                offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-                page = playwright.chromium.launch(executable_path=CHROMIUM, args=[*QUIET, offline]).new_page()
-                problems = []
-                page.on("pageerror", lambda error: problems.append(error))
-                page.on("request", lambda request: address in request.url or problems.append(request.url))
-                page.goto(address)
-                expect.set_options(timeout=60_000)
-                expect(page.locator("#model option")).not_to_have_count(0)
-                yield page
-                assert not problems
-        finally:
-            server.send_signal(signal.SIGINT)
-    assert not list((tmp_path / "server").glob("redetail-*"))
+def cup(tmp_path):
+    return save(tmp_path / "<b>cup.png", photo(48, 64, 60, 100))
 
 
-def test_a_whole_visit(page, cli, tmp_path):
-    path = save(tmp_path / "<b>cup.png", photo(180, 200, 0, 50))
-    page.locator("#photo").set_input_files(path)
-    expect(page.get_by_role("status")).to_contain_text("Preview of a crop, with atd-tiny-x4")
-    expect(page.locator("#after")).to_have_js_property("naturalWidth", 640)
-    expect(page.locator("#photo-name")).to_have_text("<b>cup.png")
+@pytest.fixture
+def slow(tmp_path):
+    return save(tmp_path / "slow.jpg", np.tile(photo(100, 100, 0, 0), (20, 20, 1)))
+
+
+def test_a_result_says_what_made_it_and_is_never_passed_off_as_current(page, cli, cup):
+    add(page, cup)
+    expect(page.locator("#right-choice option:checked")).to_contain_text("Preview of a part: ×4, atd-tiny-")
+    restore(page)
+    cli("upscale", cup)
+    assert downloaded(page, "#download") == cup.with_stem("<b>cup_x4").read_bytes()
+    expect(page.locator("#sizes")).to_have_text(re.compile(r"64×48, \d+ kB → 256×192, \d+ kB"))
+
+    changes = {"task": ("denoise", "upscale"), "scale": ("2", "4"), "model": ("atd-tiny-photo-x4", "")}
+    for name, (other, first) in (changes | {"format": ("webp", "auto")}).items():
+        page.locator(f"[name={name}]").select_option(other)
+        expect(page.locator("#download")).to_be_hidden()
+        expect(page.locator("#download-all")).to_be_hidden()
+        expect(page.locator("#right-choice option:checked")).not_to_contain_text("Present settings:")
+        expect(page.locator("#results")).to_contain_text(re.compile(r"×4, atd-tiny-.*Other settings"))
+        page.locator(f"[name={name}]").select_option(first)
+        expect(page.locator("#download")).to_be_visible()
+    expect(page.locator("[name=model]")).to_contain_text("Clean, sharp images")
+
+
+def test_two_results_are_compared_at_the_same_spot(page, cup):
+    add(page, cup)
+    restore(page)
+    for key in ("+", "+", "ArrowLeft"):
+        page.locator("#viewer").press(key)
+    spot = page.locator("#right img").bounding_box()
+    assert spot["width"] > 2 * page.locator("#viewer").bounding_box()["width"] / 1.5
+
+    page.locator("[name=strength]").fill("0.25")
+    expect(page.locator("#right-choice option:checked")).to_contain_text(re.compile("Preview.*strength 25%"))
+    restore(page)
+    page.locator("#left-choice").select_option(index=2)
+    expect(page.locator("#left img")).to_have_js_property("naturalWidth", 256)
+    assert page.locator("#left img").get_attribute("src") != page.locator("#right img").get_attribute("src")
+    assert page.locator("#left img").bounding_box() == page.locator("#right img").bounding_box() == spot
 
     box = page.locator("#viewer").bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 99)
@@ -65,35 +93,155 @@ def test_a_whole_visit(page, cli, tmp_path):
     page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 99)
     page.mouse.up()
     page.locator("#split").press("ArrowRight")
-    assert "26%" in page.locator("#after-side").evaluate("side => getComputedStyle(side).clipPath")
-    before = page.locator("#after").bounding_box()
-    for key in ("+", "ArrowLeft"):
-        page.locator("#viewer").press(key)
-    after = page.locator("#after").bounding_box()
-    assert after == page.locator("#before").bounding_box()
-    assert (after["width"], after["x"]) == pytest.approx(
-        (1.5 * before["width"], before["x"] - before["width"] / 4 + 60), abs=1
-    )
+    assert "26%" in page.locator("#right").evaluate("side => getComputedStyle(side).clipPath")
 
-    page.get_by_role("button", name="Restore all").press("Enter")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download <b>cup_x4.png").click()
-    cli("upscale", path)
-    assert download.value.path().read_bytes() == (tmp_path / "<b>cup_x4.png").read_bytes()
 
-    page.locator("#photo").set_input_files(save(tmp_path / "large.jpg", np.zeros((3000, 3000), np.uint8)))
-    page.get_by_role("button", name="Restore all").click()
-    expect(page.locator("#progress")).to_have_attribute("value", re.compile(r"0\.0"))
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_role("status")).to_have_text("Cancelled.")
-
-    # This answer comes only if the cancelled job has really left the queue.
+def test_many_files_a_bad_one_and_download_all(page, tmp_path, cup):
     (tmp_path / "notes.png").write_text("text")
-    page.locator("#photo").set_input_files(tmp_path / "notes.png")
-    expect(page.get_by_role("alert")).to_contain_text("notes.png: not an image")
+    add(page, tmp_path / "notes.png", cup, save(tmp_path / "b" / cup.name, photo()), save(tmp_path / "s.tif", photo()))
+    expect(page.locator("#error")).to_contain_text("notes.png: not an image")
+    expect(page.locator("#error")).to_be_in_viewport(ratio=1)
+    expect_drawn(page.locator("#photos img").last)
+    page.locator("#run-all").click()
+    expect(page.locator("#totals")).to_have_text("3 of 4 done, 1 failed")
+    page.locator(".card", has_text="s.tif").click()
+    for id in ("#download", "#download-all"):
+        expect(page.locator(id)).to_be_in_viewport(ratio=1)
+    archive = zipfile.ZipFile(io.BytesIO(downloaded(page, "#download-all")))
+    assert archive.namelist() == ["<b>cup_x4.png", "<b>cup_x4 (2).png", "s_x4.tif"]
+    assert archive.read("s_x4.tif") == downloaded(page, "#download")
 
-    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    page.emulate_media(color_scheme="dark")
-    page.set_viewport_size({"width": 340, "height": 700})
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+
+def test_a_dropped_folder_and_a_pasted_picture(page, tmp_path):
+    for name in ("10.png", "inner/9.jpg", ".hidden/1.png"):
+        save(tmp_path / "album" / name, photo())
+    (tmp_path / "album/notes.txt").write_text("text")
+    data = {"items": [], "files": [str(tmp_path / "album")], "dragOperationsMask": 1}
+    browser = page.context.new_cdp_session(page)
+    for kind in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
+    expect(page.locator("#photos b")).to_have_text(["10.png", "9.jpg"])
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    copy = "bytes => navigator.clipboard.write([new ClipboardItem({'image/png': new Blob([new Uint8Array(bytes)], {type: 'image/png'})})])"  # noqa: E501
+    page.evaluate(copy, list((tmp_path / "album/10.png").read_bytes()))
+    page.keyboard.press("Control+V")
+    expect(page.locator("#name")).to_have_text("image.png")
+
+
+def test_a_running_job_shows_progress_survives_a_reload_and_can_be_cancelled(page, cup, slow):
+    add(page, cup)
+    restore(page)
+    add(page, slow)
+    page.locator("#run").click()
+    expect(page.locator("#stage")).to_have_text("Restoring")
+    expect(page.locator("#progress")).not_to_have_attribute("value", page.locator("#progress").get_attribute("value"))
+    page.reload()
+    expect(page.locator("#name")).to_have_text("slow.jpg")
+    expect(page.locator("#stage")).to_have_text("Restoring")
+    page.locator("#cancel").click()
+    expect(page.locator("#photos small")).to_have_text(["Done", "Not restored yet"])
+
+
+def test_a_reference_belongs_to_its_photo_and_a_wrong_one_is_named(page, tmp_path, cup):
+    sharp = Image.fromarray(photo(160, 192, 20, 50))
+    small = save(tmp_path / "small.png", np.array(sharp.resize((96, 80))))
+    add(page, small)
+    page.locator("[name=scale]").select_option("2")
+    page.locator("#add-reference").set_input_files(save(tmp_path / "sharp.tif", np.array(sharp)))
+    expect_drawn(page.locator("#references img"))
+    restore(page)
+    expect(page.locator("#warning")).to_be_hidden()
+    expect(page.locator("#results")).to_contain_text("with sharp.tif")
+    page.locator("#right-choice").select_option(index=3)
+    expect(page.locator("#right-choice option:checked")).to_contain_text("Taken from references")
+    expect(page.locator("#right img")).to_have_js_property("naturalWidth", 96)
+
+    add(page, cup)
+    expect(page.locator("[name=scale]")).to_have_value("2")
+    expect(page.locator("#references li")).to_have_count(0)
+    page.locator("#add-reference").set_input_files(save(tmp_path / "wrong.png", np.full((99, 99), 9, np.uint8)))
+    expect(page.locator("#references li")).to_have_count(1)
+    restore(page)
+    expect(page.locator("#warning")).to_contain_text("the reference did not help")
+
+
+def test_a_very_wide_result_shows_true_pixels_and_transparency_a_checkerboard(page, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 3200, 4), np.uint8)
+    pixels[:20, :, 3], pixels[20:, :, 3] = 255, 0
+    add(page, save(tmp_path / "wide.png", pixels))
+    page.locator("[name=scale]").select_option("2")
+    page.locator("[name=model]").select_option(PLAIN)
+    restore(page)
+    page.locator("#actual").click()
+    expect(page.locator("#right img")).to_have_count(2)
+    result = np.array(Image.open(io.BytesIO(downloaded(page, "#download"))))
+    box, frame, shown = (
+        page.locator("#right img").first.bounding_box(),
+        page.locator("#viewer").bounding_box(),
+        seen(page),
+    )
+    left, top = round(box["x"] - frame["x"]), round(box["y"]) - int(frame["y"])
+    assert np.array_equal(shown[top : top + 30, 500:700], result[:30, 500 - left : 700 - left, :3])
+    assert {0xBB, 0xEE} == set(shown[top + 50 : top + 78, 500:700].flatten().tolist())
+
+
+def test_a_lost_poll_a_restart_and_a_changed_file(page, server, plain_x2, tmp_path, cup):
+    changed = save(tmp_path / "changed.png", photo())
+    add(page, cup, changed)
+    page.locator("[name=scale]").select_option("3")
+    page.route("**/api/photos", lambda route: route.abort(), times=1)
+    restore(page)
+    expect(page.locator("#notice")).to_be_hidden()
+
+    server.stop(signal.SIGKILL)
+    (left,) = (path for path in server.folder.glob("redetail-*") if path.is_dir())
+    expect(page.locator("#notice")).to_contain_text("does not answer")
+    expect(page.locator("#download")).to_be_hidden()
+    save(changed, photo(50, 50))
+    server.start("-m", plain_x2)
+    assert not left.exists()
+    expect(page.locator("#notice")).to_contain_text("was restarted")
+    page.locator("#recover").click()
+    expect(page.locator("#download")).to_have_text("Download <b>cup_x3.png")
+    expect(page.locator("#notice-text")).to_have_text(re.compile("^changed.png has changed or moved"))
+
+
+def test_by_keyboard_alone(page, tmp_path, cup):
+    def tab_to(selector):
+        for _ in range(40):
+            if page.locator(f"{selector}:focus-visible").count():
+                return
+            page.keyboard.press("Tab")
+        pytest.fail(f"{selector} cannot be reached")
+
+    add(page, cup, save(tmp_path / "second.png", photo()))
+    tab_to(".card")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#name")).to_have_text("second.png")
+    tab_to("[name=scale]")
+    page.keyboard.press("ArrowUp")
+    tab_to("#run")
+    assert page.evaluate("getComputedStyle(document.activeElement).outlineWidth") == "3px"
+    page.keyboard.press("Enter")
+    expect(page.locator("#download")).to_be_focused()
+    expect(page.locator("#download")).to_have_text("Download second_x3.png")
+
+
+def test_on_a_phone_in_the_dark_the_page_scrolls_over_the_picture(open_page, cup):
+    page = open_page(viewport={"width": 340, "height": 640}, has_touch=True, is_mobile=True, color_scheme="dark")
+    add(page, cup)
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 22, 23)"
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    browser, y = page.context.new_cdp_session(page), page.locator("#viewer").bounding_box()["y"] + 200
+
+    def touch(*steps):
+        for kind, points in (("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:]), ("touchEnd", [])):
+            touches = [{"x": x, "y": y, "id": id} for id, (x, y) in enumerate(points)]
+            browser.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+
+    before = page.locator("#left img").bounding_box()["width"]
+    touch(*([(120 - gap, y), (220 + gap, y)] for gap in range(0, 60, 10)))
+    assert page.locator("#left img").bounding_box()["width"] > 1.5 * before
+    touch(*([(80, y - up)] for up in range(0, 160, 20)))
+    page.wait_for_function("() => scrollY > 50")

@@ -39,10 +39,11 @@ def foreign_configs(draw):
         ("same-size", 1),
         *(("pixel-shuffle", s) for s in (1, 2, 3, 8)),
     )
+    generation = pick("journal", "cvpr")
     return ATDConfig(
-        **shared, generation=pick("journal", "cvpr"), head=head, scale=scale, depths=pick((1,), (2, 3), (1,) * 11),
+        **shared, generation=generation, head=head, scale=scale, depths=pick((1,), (2, 3), (1,) * 11),
         heads=pick(1, 4), window=pick(4, 16), entries=7, bottleneck=pick(False, True), subtract_mean=pick(False, True),
-        group_size=128 if head == "one-step" else 256,
+        group_size=128 if (head, generation) == ("one-step", "journal") else 256,
     )  # fmt: skip
 
 
@@ -63,6 +64,20 @@ def test_half_precision_without_qkv_bias_and_with_another_group_size(tmp_path, z
     network = redetail.load(tmp_path / "model.ckpt", group_size=48).network
     assert network.config == replace(FOREIGN, group_size=48)
     assert network.first.weight.dtype == torch.float32
+
+
+@pytest.mark.parametrize(("width", "group_size"), [(48, 128), (16, 256)])
+def test_what_a_file_shows_is_read_and_the_rest_is_said(cli, tmp_path, width, group_size):
+    config = replace(FOREIGN, generation="cvpr", width=width, group_size=group_size)
+    network, path, image = stirred(build(config), 0.02), tmp_path / "theirs.pth", torch.rand(1, 3, 8, 8)
+    torch.save(authors_tensors(network), path)
+    said = cli("upscale", save(tmp_path / "a.png", photo()), "-m", path).err
+    assert f"assumed a group size of {group_size}" in said and "neosr" in said
+
+    torch.save(authors_tensors(network) | {"mean": torch.full((1, 3, 1, 1), 0.5)}, path)
+    model = redetail.load(path, precision="fp32", group_size=group_size)
+    shift = 0.5 - network.mean
+    assert not model.assumed and torch.allclose(model.network(image), network(image - shift) + shift, atol=1e-4)
 
 
 def test_our_format_keeps_the_config_and_the_card(tmp_path):

@@ -20,8 +20,12 @@ def test_cards_are_true(cli, shared, model, card_entry, arguments):
     assert found["sets"][0]["psnr"] == pytest.approx(dict(catalogue()[model].card.scores)[card_entry], abs=0.02)
 
 
-def test_auto_precision_costs_little(cli, shared):
-    auto, exact = (
-        cli("eval", shared / "data/Set5", "--precision", p, "--json").json["sets"][0]["psnr"] for p in ("auto", "fp32")
+@pytest.mark.parametrize("engine", ["auto", "torch"])
+def test_bf16_costs_little(cli, shared, engine):
+    halved, exact = (
+        cli("eval", shared / "data/Set5", "--precision", precision, "--engine", engine, "--json").json["sets"][0][
+            "psnr"
+        ]
+        for precision in ("bf16", "fp32")
     )
-    assert exact - auto < 0.02
+    assert 0 < abs(exact - halved) < 0.03

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.align.reference import Reference, determinants, texture
+from redetail.align.lens import PATCH, Lens
+from redetail.align.pyramid import Pyramid, determinants, texture
 
 STRIDE = 4
-PATCH = 12
 _FLAT = (0.4 / 255) ** 2  # the variance below which a patch says nothing
-_CHUNK = 8192  # cells at a time
+_CHUNK = 2048  # cells at a time
 
 
 def square_offsets(side: int, spacing: float = 1.0) -> Tensor:
@@ -46,12 +46,17 @@ class Cells:
         self._roots = (self._patches[3].reshape(-1, PATCH**2) * (window / window.sum())).sqrt()
         self._own = self._patches[0].reshape(-1, PATCH**2) * self._roots
         self.variance = self._own.square().sum(1)
+        slopes = self._patches[1:3].reshape(2, -1, PATCH**2).transpose(0, 1) * self._roots[:, None]
+        self.structure = slopes @ slopes.mT  # how firmly a patch fixes its place in each direction: [n, 2, 2]
 
-    def compare(self, reference: Reference, affines: Tensor, which: Tensor) -> tuple[Tensor, Tensor]:
+    def fit_lens(self, reference: Pyramid, affines: Tensor, which: Tensor) -> Lens:
+        return Lens.fitted(reference.read_texture(affines, self._offsets), self._own[which], self._roots[which])
+
+    def compare(self, reference: Pyramid, lens: Lens, affines: Tensor, which: Tensor) -> tuple[Tensor, Tensor]:
         """For the cells `which`: the correlation with the reference, and the gain that matches their contrast."""
         scores, gains = [], []
         for maps, cells in zip(affines.split(_CHUNK), which.split(_CHUNK), strict=True):
-            seen = reference.read_texture(maps, self._offsets) * self._roots[cells]
+            seen = lens.on_patches(reference.read_texture(maps, self._offsets)) * self._roots[cells]
             own_variance, seen_variance = self.variance[cells] + _FLAT, seen.square().sum(1) + _FLAT
             scores.append((seen * self._own[cells]).sum(1) / (own_variance * seen_variance).sqrt())
             gains.append((own_variance / seen_variance).sqrt())
@@ -60,12 +65,12 @@ class Cells:
         penalty = 0.2 * (gain.log().abs() - 0.7).clamp(min=0)
         return torch.where(_plausible(affines), torch.cat(scores) - penalty, -1), gain
 
-    def refine(self, reference: Reference, affines: Tensor, which: Tensor) -> Tensor:
+    def refine(self, reference: Pyramid, lens: Lens, affines: Tensor, which: Tensor) -> Tensor:
         """One inverse-compositional Gauss-Newton step for each map (Baker and Matthews, 2004)."""
         refined = []
         for maps, cells in zip(affines.split(_CHUNK), which.split(_CHUNK), strict=True):
             roots, variance = self._roots[cells], self.variance[cells] + _FLAT
-            seen = reference.read_texture(maps, self._offsets) * roots
+            seen = lens.on_patches(reference.read_texture(maps, self._offsets)) * roots
             error = seen * (variance / (seen.square().sum(1) + _FLAT)).sqrt()[:, None] - self._own[cells]
             slopes = self._patches[1:3, cells // self.columns, cells % self.columns].flatten(2).transpose(0, 1)
             jacobian = ((slopes * roots[:, None])[:, :, None] * self._offsets.T).flatten(1, 2)  # [n, 6, k]

@@ -1,90 +1,137 @@
-"""Matches every cell of an input with one reference, from coarse to fine."""
+"""A map into one reference for every cell, and the moves that improve them."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from redetail.align.cells import STRIDE, Cells, moved
-from redetail.align.reference import Reference, steps_of
-from redetail.align.search import FEWEST_SEEDS, MOST_SEEDS, affordable_seeds, pick_seeds, search
-from redetail.ops.resize import resize
+from redetail.align.cells import STRIDE, Cells, moved, square_offsets
+from redetail.align.lens import Lens
+from redetail.align.pyramid import Pyramid, determinants, steps_of
+from redetail.align.search import pick_seeds, search
+from redetail.ops.resize import blur
 
-SMALLEST_OCTAVE = 32  # pixels on the shorter side
+MATCHED = 0.45  # the support above which a match counts as found
+OVERFIT = 0.12  # a patch's own best map also fits its noise, and so leaves about this share less unexplained
 _DIRECTIONS = ((1, 0), (0, 1), (-1, 0), (0, -1))
-_AROUND = [(x, y) for x in range(-3, 4) for y in range(-3, 4) if 0 < x * x + y * y <= 10]
+_AROUND = torch.tensor([(x, y) for x in range(-3, 4) for y in range(-3, 4) if x * x + y * y <= 10])
+_CHUNK = 8192  # cells at a time
 
 
 class Field:
     """The best map so far for each cell, with its score."""
 
-    def __init__(self, cells: Cells, reference: Reference, affines: Tensor) -> None:
-        self.cells, self.reference, self.affines = cells, reference, affines
-        self.scores, _ = cells.compare(reference, affines, cells.index)
+    def __init__(self, cells: Cells, reference: Pyramid, affines: Tensor, pulse: Callable[[], None]) -> None:
+        """`pulse` is called often, and may raise to stop."""
+        self.cells, self.reference, self.affines, self.lens, self._pulse = cells, reference, affines, Lens(), pulse
+        self.scores, _ = self._compare(affines, cells.index)
 
     def offer(self, affines: Tensor, which: Tensor, bonus: Tensor | float = 0.0) -> None:
         if len(which):
-            scores, _ = self.cells.compare(self.reference, affines, which)
+            scores, _ = self._compare(affines, which)
             better = scores + bonus > self.scores[which]
             self.affines[which[better]], self.scores[which[better]] = affines[better], scores[better]
 
-    def seed(self, count: int, octave: int) -> None:
-        seeds = pick_seeds(self.cells, count)
-        if found := search(self.cells, seeds, self.reference, octave):
-            candidates, owners = torch.cat(found), seeds.repeat(len(found))
-            for _ in range(2):
-                candidates = self.cells.refine(self.reference, candidates, owners)
-            best = self.cells.compare(self.reference, candidates, owners)[0].view(len(found), -1).argmax(0)
+    def seed(self, count: int, step: float) -> None:
+        seeds, found = pick_seeds(self.cells, count), []
+        for maps in search(self.cells, seeds, self.reference, step):
+            found.append(maps)
+            self._pulse()
+        if found:
+            owners = seeds.repeat(len(found))
+            candidates = self._refined(self._refined(torch.cat(found), owners), owners)
+            best = self._compare(candidates, owners)[0].view(len(found), -1).argmax(0)
             self.offer(candidates.view(len(found), -1, 2, 3)[best, torch.arange(len(seeds))], seeds)
 
     def spread(self, reach: int) -> None:
         """Try the maps of the cells that lie `reach` away, then refine."""
         for x, y in _DIRECTIONS:
-            _, theirs = self._neighbours(x * reach, y * reach)
+            _, theirs = self._carried(x * reach, y * reach)
             differing = self.cells.index[self._distance(theirs) > 0.1]
             self.offer(theirs[differing], differing)
-        self.offer(self.cells.refine(self.reference, self.affines, self.cells.index), self.cells.index)
+        self.offer(self._refined(self.affines, self.cells.index), self.cells.index)
 
     def conform(self, reach: int) -> None:
         """Prefer a neighbour's map that many cells agree with to a lone one that scores a little better."""
         support = self.support()
         for x, y in _DIRECTIONS:
-            others, theirs = self._neighbours(x * reach, y * reach)
+            others, theirs = self._carried(x * reach, y * reach)
             lead = support[others] - support
             which = self.cells.index[(lead > 0.05) & (self._distance(theirs) > 1)]
             if len(which):
-                self.offer(self.cells.refine(self.reference, theirs[which], which), which, 0.3 * lead[which])
+                self.offer(self._refined(theirs[which], which), which, 0.3 * lead[which])
 
-    def smooth(self) -> None:
-        """Average the maps of neighbours that agree, which settles what one patch alone leaves open."""
-        weights = self.scores.clamp(min=0.05) ** 4
-        total, weight = self.affines * weights[:, None, None], weights.clone()
-        for x, y in _AROUND:
-            if max(abs(x), abs(y)) == 1:
-                others, theirs = self._neighbours(x, y)
-                agreeing = weights[others] * torch.exp(-((self._distance(theirs) / 0.6) ** 2))
-                total += theirs * agreeing[:, None, None]
-                weight += agreeing
-        self.offer(total / weight[:, None, None], self.cells.index, 0.1 * (1 - self.scores))
+    def smooth(self, reach: int) -> None:
+        """Fit each map to the places of the 5×5 cells, `reach` apart, that agree with it.
+
+        Noise, or a plain edge, leaves one patch's place open. Its surroundings settle it.
+        """
+        cells, unexplained = self.cells, 1 - self.scores.clamp(min=0) ** 2
+        firmness = cells.structure * ((1 - unexplained) / ((unexplained + 0.01) * cells.variance + 1e-6))[:, None, None]
+        grid = square_offsets(5)
+        pairs = (grid[:, :, None] * grid[:, None]).flatten(1)
+        fitted = []
+        for which in cells.index.split(_CHUNK):
+            others, inside = self._neighbours(which, (grid[:, :2] * reach).long())
+            offsets = grid * torch.tensor([reach * STRIDE, reach * STRIDE, 1])
+            maps = self.affines[which]
+            apart = (self.affines[others, :, 2] - offsets @ maps.mT) @ _inverse(maps[:, :, :2]).mT  # [n, 25, 2]
+            weights = firmness[others] * (inside / (1 + apart.square().sum(2) / 0.7**2) ** 3)[..., None, None]
+            normal = (weights.flatten(2).mT @ pairs).view(-1, 2, 2, 3, 3).transpose(2, 3).reshape(-1, 6, 6)
+            pull = ((weights * apart[:, :, None]).sum(3).mT @ grid).reshape(-1, 6, 1)
+            damping = (1e-4 * normal.diagonal(0, 1, 2).sum(1) + 1e-3)[:, None, None] * torch.eye(6)
+            change = torch.linalg.solve(normal + damping, pull).view(-1, 2, 3) / offsets.amax(0)
+            fitted.append(maps + maps[:, :, :2] @ change)
+        self.offer(torch.cat(fitted), cells.index, OVERFIT * unexplained / 2)
+
+    def focus(self) -> None:
+        """From here on, see the reference as softly or sharply as the input shows it."""
+        support = self.support()
+        which = support.topk(min(1500, max(1, len(support) // 2))).indices
+        if len(which := which[support[which] > 0.3]):
+            self.lens = self.cells.fit_lens(self.reference, self.affines[which], which)
+            self.scores, _ = self._compare(self.affines, self.cells.index)
 
     def support(self) -> Tensor:
         """In 0..1: how well the cells around each one match, counting only those that agree with it.
 
         Any patch finds some look-alike in any photo, but only a true match goes on over its surroundings.
         """
-        votes = self.scores.clamp(min=0) ** 2
-        total = votes.clone()
-        for x, y in _AROUND:
-            others, theirs = self._neighbours(x, y)
-            total += votes[others] * torch.exp(-((self._distance(theirs) / 1.5) ** 2))
-        return total / (len(_AROUND) + 1)
+        votes, steps, parts = self.scores.clamp(min=0) ** 2, steps_of(self.affines), []
+        for which in self.cells.index.split(_CHUNK):
+            others, _ = self._neighbours(which, _AROUND)
+            theirs, by = self.affines[others], self.cells.centres[which, None] - self.cells.centres[others]
+            here = theirs[..., 0] * by[..., :1] + theirs[..., 1] * by[..., 1:] + theirs[..., 2]
+            apart = (here - self.affines[which, None, :, 2]).square().sum(2) / (1.5 * steps[which, None] + 1e-6) ** 2
+            parts.append((votes[others] * torch.exp(-apart.clamp(max=30))).mean(1))
+        return torch.cat(parts)
 
-    def _neighbours(self, x: int, y: int) -> tuple[Tensor, Tensor]:
-        """Each cell's neighbour, and that neighbour's map carried over to the cell."""
+    def gains(self) -> Tensor:
+        """What brings the reference to the input's contrast. One patch's own is too noisy."""
+        scores, gains = self._compare(self.affines, self.cells.index)
+        scores = scores.clamp(0.01, 1)
+        trust = scores**4 / (1.02 - scores**2)
+        total, weight = blur(torch.stack([trust * gains * scores, trust]).view(2, self.cells.rows, -1), 1.2)
+        return (total / weight).flatten()
+
+    def _compare(self, affines: Tensor, which: Tensor) -> tuple[Tensor, Tensor]:
+        self._pulse()
+        return self.cells.compare(self.reference, self.lens, affines, which)
+
+    def _refined(self, affines: Tensor, which: Tensor) -> Tensor:
+        return self.cells.refine(self.reference, self.lens, affines, which)
+
+    def _neighbours(self, which: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """The cells at `offsets` [k, 2] from each, or the nearest where those lie outside; and which do not."""
         cells = self.cells
-        rows, columns = (torch.arange(cells.rows) + y), (torch.arange(cells.columns) + x)
-        others = (
-            rows.clamp(0, cells.rows - 1)[:, None] * cells.columns + columns.clamp(0, cells.columns - 1)
-        ).flatten()
-        return others, moved(self.affines[others], cells.centres - cells.centres[others])
+        x, y = which[:, None] % cells.columns + offsets[:, 0], which[:, None] // cells.columns + offsets[:, 1]
+        column, row = x.clamp(0, cells.columns - 1), y.clamp(0, cells.rows - 1)
+        return row * cells.columns + column, (column == x) & (row == y)
+
+    def _carried(self, x: int, y: int) -> tuple[Tensor, Tensor]:
+        """Each cell's neighbour, and that neighbour's map carried over to the cell."""
+        others = self._neighbours(self.cells.index, torch.tensor([[x, y]]))[0][:, 0]
+        return others, moved(self.affines[others], self.cells.centres - self.cells.centres[others])
 
     def _distance(self, affines: Tensor) -> Tensor:
         """From the present maps, at the cells' centres, in input pixels."""
@@ -92,49 +139,6 @@ class Field:
         return torch.hypot(apart[:, 0], apart[:, 1]) / steps_of(self.affines)
 
 
-def pyramid(luma: Tensor) -> list[Cells]:
-    """The input at full size, then at each half of the one before."""
-    octaves = [Cells(luma)]
-    while min(luma.shape[1:]) >= 2 * SMALLEST_OCTAVE:
-        height, width = luma.shape[1] // 2, luma.shape[2] // 2
-        luma = resize(luma[:, : 2 * height, : 2 * width], height, width)
-        octaves.append(Cells(luma))
-    return octaves
-
-
-def match(octaves: list[Cells], reference: Reference) -> Field:
-    field = None
-    for octave, cells in reversed(list(enumerate(octaves))):
-        seeds = affordable_seeds(reference, octave)
-        if field is None:
-            field, seeds = Field(cells, reference, _same_framing(cells, reference)), max(seeds, FEWEST_SEEDS)
-        else:
-            field = Field(cells, reference, _inherited(cells, field))
-        if seeds >= FEWEST_SEEDS:
-            field.seed(min(seeds, MOST_SEEDS), octave)
-        # Maps first creep, since a seed's shape is rough and cannot be carried far; then they leap.
-        for reach in (1, 1, 2, 4, 2, 1) if seeds >= FEWEST_SEEDS else (2, 1, 1):
-            field.spread(reach)
-        for reach in (3, 1):
-            field.smooth()
-            field.conform(reach)
-        field.spread(1)
-        field.smooth()
-    assert field is not None
-    return field
-
-
-def _same_framing(cells: Cells, reference: Reference) -> Tensor:
-    """The first guess: the reference shows just what the input shows."""
-    height, width = cells.texture.shape[1:]
-    step = (reference.width * reference.height / (width * height)) ** 0.5
-    middle = torch.tensor([[step, 0, reference.width / 2], [0, step, reference.height / 2]])
-    return moved(middle.expand(len(cells.index), 2, 3), cells.centres - torch.tensor([width / 2, height / 2]))
-
-
-def _inherited(cells: Cells, coarse: Field) -> Tensor:
-    columns, rows = (cells.centres / (2 * STRIDE)).long().T
-    parents = rows.clamp(max=coarse.cells.rows - 1) * coarse.cells.columns + columns.clamp(max=coarse.cells.columns - 1)
-    return moved(coarse.affines[parents], cells.centres / 2 - coarse.cells.centres[parents]) * torch.tensor(
-        [0.5, 0.5, 1]
-    )
+def _inverse(linear: Tensor) -> Tensor:
+    adjugate = linear.flip(1, 2).mT * torch.tensor([[1, -1], [-1, 1]])
+    return adjugate / determinants(linear).clamp(min=1e-3)[:, None, None]

@@ -1,13 +1,14 @@
 """The exhaustive search: a few cells against every position, scale and rotation of the reference."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.align.cells import Cells, square_offsets
-from redetail.align.reference import LEVELS_IN_OCTAVE, OVERSAMPLING, Reference
+from redetail.align.pyramid import LEVELS_IN_OCTAVE, OVERSAMPLING, Pyramid, level_of
 
 ANGLES = (0, 15, -15, 30, -30, 45, -45, 90, -90, 180)  # refinement bridges the gaps
 SIDE = 9
@@ -17,9 +18,15 @@ BUDGET = 60_000_000  # seeds times positions, in one search
 _BAND = 2048  # positions at a time
 
 
-def affordable_seeds(reference: Reference, octave: int) -> int:
-    positions = sum(level.numel() for level in _levels(reference, octave)) // OVERSAMPLING**2
-    return min(MOST_SEEDS, BUDGET // max(positions, 1))
+def finest_step(scale: int, octave: int) -> float:
+    """A reference that is much coarser than the output has little detail to give."""
+    return float(scale * 2 ** (octave - 2 / LEVELS_IN_OCTAVE))
+
+
+def affordable_seeds(area: int, step: float) -> int:
+    """For a reference of `area` pixels, searched from `step` on."""
+    positions = area / step**2 / (1 - 4 ** (-1 / LEVELS_IN_OCTAVE))
+    return min(MOST_SEEDS, int(BUDGET / positions))
 
 
 def pick_seeds(cells: Cells, count: int) -> Tensor:
@@ -31,13 +38,12 @@ def pick_seeds(cells: Cells, count: int) -> Tensor:
     return winners.flatten()
 
 
-def search(cells: Cells, seeds: Tensor, reference: Reference, octave: int) -> list[Tensor]:
-    """For each level, every seed's best map [seeds, 2, 3]."""
+def search(cells: Cells, seeds: Tensor, reference: Pyramid, step: float) -> Iterator[Tensor]:
+    """For each level over four octaves from `step`, every seed's best map [seeds, 2, 3]."""
     radians = torch.tensor(ANGLES).deg2rad()
     rotations = torch.stack([radians.cos(), -radians.sin(), radians.sin(), radians.cos()], 1).view(-1, 2, 2)
     queries = _turned_patches(cells, seeds, rotations)
-    found = []
-    for level in _levels(reference, octave):
+    for level in map(reference.texture, range(level_of(step), level_of(step) + 4 * LEVELS_IN_OCTAVE)):
         image = level[0, ::OVERSAMPLING, ::OVERSAMPLING]
         if min(image.shape) < SIDE:
             break
@@ -47,13 +53,7 @@ def search(cells: Cells, seeds: Tensor, reference: Reference, octave: int) -> li
         across = image.shape[1] - SIDE + 1
         centre = (torch.stack([position % across, position // across], 1) + SIDE // 2) * OVERSAMPLING + 0.5
         spacing = torch.tensor([reference.width / level.shape[2], reference.height / level.shape[1]])
-        found.append(torch.cat([rotations[angle] * OVERSAMPLING, centre[..., None]], 2) * spacing[:, None])
-    return found
-
-
-def _levels(reference: Reference, octave: int) -> list[Tensor]:
-    """From a reference a little coarser than the output to one eight times as fine."""
-    return reference.textures[octave * LEVELS_IN_OCTAVE :][: 4 * LEVELS_IN_OCTAVE]
+        yield torch.cat([rotations[angle] * OVERSAMPLING, centre[..., None]], 2) * spacing[:, None]
 
 
 def _turned_patches(cells: Cells, seeds: Tensor, rotations: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from redetail.backends.base import StandIn, tracing
 from redetail.networks.atd.residual import ATD
 from redetail.networks.atd.unet import ATDU
 from redetail.networks.darts.aligned import AlignedDARTS
+from redetail.networks.darts.blender import Blender
 from redetail.networks.darts.paper import DARTS
 
 
@@ -52,4 +53,7 @@ class PreparedDARTS(Whole, DARTS, replaces=DARTS): ...
 class PreparedAlignedDARTS(Whole, AlignedDARTS, replaces=AlignedDARTS): ...
 
 
-WHOLE_NETWORKS: list[type[StandIn]] = [PreparedATD, PreparedATDU, PreparedDARTS, PreparedAlignedDARTS]
+class PreparedBlender(Whole, Blender, replaces=Blender): ...
+
+
+WHOLE_NETWORKS: list[type[StandIn]] = [PreparedATD, PreparedATDU, PreparedDARTS, PreparedAlignedDARTS, PreparedBlender]

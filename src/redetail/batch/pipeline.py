@@ -8,18 +8,17 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from redetail.align.reference import Reference
-from redetail.batch.choose import Models, candidates
+from redetail.batch.choose import Models
 from redetail.batch.commit import check_replaceable, commit, is_up_to_date, protect_inputs
 from redetail.batch.old_stamps import old_settings_digest
 from redetail.batch.options import Options, extension_for
 from redetail.batch.origin import Settings, file_digest, stamp_for, with_likeness
 from redetail.batch.outcome import Outcome
 from redetail.batch.plan import Job, photos_in, plan
-from redetail.batch.restore import restore
 from redetail.batch.sizes import check_resampling, final_size
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
@@ -29,8 +28,9 @@ from redetail.imaging.photo import Header, Photo
 from redetail.imaging.read import open_photo, read_photo
 from redetail.imaging.stamp import Stamp
 from redetail.imaging.write import DEFAULT_QUALITY, Encoder, Encoding, check_fits, naming_write_failures
-from redetail.ops.pixels import to_pixels
-from redetail.restore.model import load, tiling_of
+from redetail.ops.pixels import Pixels, to_pixels
+from redetail.restore.guides import Matched
+from redetail.restore.model import Model, load, start_run, tiling_of
 
 _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
 
@@ -60,24 +60,13 @@ class Pipeline:
     def __init__(self, options: Options) -> None:
         self._options = options
         tile = tiling_of(options.tile).size
-        self.models = Models(
-            candidates(options.task, options.model, options.scale, options.outscale, guided=bool(options.ref)),
-            partial(
-                load,
-                device=options.device,
-                precision=options.precision,
-                engine=options.engine,
-                group_size=options.group_size,
-            ),
-        )
-        self.models.check(options.task, options.scale, len(options.ref))
         self._reference_paths = [path for given in options.ref for path in photos_in(Path(given))]
-        try:
-            self._references = [
-                Reference(read_photo(path, options.max_pixels).pixels) for path in self._reference_paths
-            ]
-        except InputError as error:
-            raise InputError(f"the reference {error}") from error
+        self.models = Models(
+            loader_for(options), options.task, options.model, options.scale, options.outscale, len(options.ref)
+        )
+        # Only the last one read stays whole in memory.
+        read = lru_cache(1)(partial(_read_reference, max_pixels=options.max_pixels))
+        self._references = [Reference(read(path), partial(read, path)) for path in self._reference_paths]
         self._settings: Settings = {
             "weights": self.models.digest,
             "references": [file_digest(path) for path in self._reference_paths],
@@ -175,26 +164,35 @@ class Pipeline:
         if not options.overwrite and is_up_to_date(job.output, stamp, None):  # by a run that we waited for
             return replace(outcome, status="skipped")
 
-        restored = restore(
-            work.photo,
-            model,
-            self._references,
-            advance,
-            tile=options.tile,
-            strength=options.strength,
-            wrap=options.wrap,
-            jpeg=read_tables(job.input) if model.task == "dejpeg" else None,
+        tables = read_tables(job.input) if model.task == "dejpeg" else None
+        pixels, strength, wrap = work.photo.pixels, options.strength, options.wrap
+        run = start_run(
+            model, pixels, options.tile, self._references, advance, strength=strength, wrap=wrap, jpeg=tables
         )
         drafts = {draft: Encoder(job.output, work.photo, replace(work.encoding, stamp=stamp))}
-        drafts[draft].spool(restored.strips)
-        if job.match_map and restored.matches:
-            picture = Photo(to_pixels(restored.matches.confidence_map()))
-            encoder = Encoder(job.match_map, picture, Encoding(stamp=stamp))
-            drafts = {claims.enter_context(drafting(job.match_map)): encoder} | drafts
-            encoder.spool([picture.pixels])
-        matched = round(restored.matches.share, 3) if restored.matches else None
-        outcome = replace(outcome, notes=(*work.notes, *restored.notes), matched=matched)
+        drafts[draft].spool(run.strips())
+        outcome = replace(outcome, notes=tuple(filter(None, (model.assumed, *work.notes, *run.notes))))
+        if isinstance(run.guide, Matched):
+            outcome = replace(outcome, matched=round(run.guide.matches.share, 3))
+            if job.match_map:
+                picture = Photo(to_pixels(run.guide.taken))
+                encoder = Encoder(job.match_map, picture, Encoding(stamp=stamp))
+                drafts = {claims.enter_context(drafting(job.match_map)): encoder} | drafts
+                encoder.spool([picture.pixels])
         return Spooled(job, outcome, stamp, drafts, claims.pop_all())
+
+
+def loader_for(options: Options) -> Callable[[str], Model]:
+    return partial(
+        load, device=options.device, precision=options.precision, engine=options.engine, group_size=options.group_size
+    )
+
+
+def _read_reference(path: Path, max_pixels: int) -> Pixels:
+    try:
+        return read_photo(path, max_pixels).pixels
+    except InputError as error:
+        raise InputError(f"the reference {error}") from error
 
 
 def _failed(job: Job, error: Exception) -> Outcome:

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from redetail.batch.choose import Models, candidates
+from redetail.batch.choose import Models
 from redetail.batch.options import Options, PathLike
+from redetail.batch.pipeline import loader_for
 from redetail.errors import require
 from redetail.imaging.jpeg import read_tables
 from redetail.imaging.photo import Photo
 from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.ops.resize import resize
-from redetail.restore.model import load, start_run
+from redetail.restore.model import start_run
 from redetail.restore.tiles import GRID
 
 PANEL = 384  # the side of each result
@@ -48,16 +48,12 @@ def preview_photo(
     require(not options.ref, "a preview takes no reference")
     strengths = strengths or ((1.0,) if len(names) > 1 else (0.0, 0.5, 1.0))
     require(max(1, len(names)) * len(strengths) < MOST_PANELS, f"a sheet holds at most {MOST_PANELS} pictures")
-    loader = partial(
-        load, device=options.device, precision=options.precision, engine=options.engine, group_size=options.group_size
-    )
-    choices = [
-        Models(candidates(options.task, name, options.scale, options.outscale, guided=False), loader)
-        for name in names or [options.model]
-    ]
-    scale = choices[0].scale
-    for choice in choices:
-        choice.check(options.task, options.scale or scale, references=0)
+    loader, scale, choices = loader_for(options), options.scale, []
+    wanted: Sequence[PathLike | None] = names
+    for name in wanted or [options.model]:
+        choices.append(Models(loader, options.task, name, scale, options.outscale))
+        scale = choices[0].scale
+    assert scale is not None
 
     photo = read_photo(path, options.max_pixels)
     rows, columns = _crop(photo.colour, PANEL // scale, at)

@@ -28,7 +28,7 @@ def evaluate(
     damaged: Annotated[bool, Option("--damaged", help="Give the input one of six kinds of real-world damage.")] = False,
     grey: Annotated[bool, Option("--grey", "--gray", help="Make colour images grey first.")] = False,
     distance: Annotated[bool, Option("--distance", help="Add the feature distance. Downloads ResNet-50 once.")] = False,
-    references: Annotated[str | None, Option(help="own, all, other, among-others or turned.")] = None,
+    references: Annotated[str | None, Option(help="own, all, other, among-others, itself or turned.")] = None,
     seed: Annotated[int, Option(min=0, help="For choosing and turning references.")] = 0,
     tile: Annotated[int, Option(help="Score in tiles of this side; the papers use one piece.")] = 0,
     strength: Annotated[float, Option(min=0, max=1, help="As for upscale, denoise and dejpeg.")] = 1.0,
@@ -48,7 +48,7 @@ def evaluate(
     from redetail.evaluate import report
     from redetail.evaluate.request import Request
     from redetail.imaging.layouts import find_data
-    from redetail.restore.model import load
+    from redetail.restore.model import at_scale, load
 
     require(not save or not save.exists() or not any(save.iterdir()), f"{save}: it is not empty; choose another --save")
     request = Request(
@@ -57,7 +57,10 @@ def evaluate(
     loaded = cache(partial(load, device=device, precision=precision, engine=engine, group_size=group_size))
     plans, findings = [], []
     for label, name in report.labelled(models or [""]):
-        own_scale = loaded(name).scale if name not in ("", "bicubic", "auto") else scale
+        model = None if name in ("", "bicubic", "auto") else at_scale(loaded(name), scale or 4)
+        own_scale = model.scale if model else scale
+        if model and model.assumed:
+            findings.append(f"{model.name}: {model.assumed}")
         for path in sets:
             found = find_data(path, own_scale)
             data = found.keeping(inputs=not request.degrades, references=True)

@@ -27,9 +27,8 @@ def export(
     kind = output.suffix.lower()
     require(kind in (".onnx", ".pth", ".safetensors"), f"{output}: its name must end in .onnx, .pth or .safetensors")
     require(precision in ("auto", "fp32", "fp16"), f"precision must be fp32 or fp16, not {precision!r}")
-    flags.require_free(output, overwrite)
     source = locate(model or default_model("upscale"))
-    require(not output.exists() or not output.samefile(source), f"{output}: it is the model itself; choose another -o")
+    flags.require_free(output, overwrite, [source])
     network, dtype = read_checkpoint(source, group_size).network, DTYPES.get(precision, DTYPES["fp32"])
     if kind == ".onnx":
         require_extra("onnx", "onnxscript", "onnxruntime")

@@ -47,7 +47,9 @@ def inspect(
             flags.require_free(folder, overwrite)
         pixels = read_photo(photo).colour
         if ref:
-            facts = draw_matches(loaded.network, pixels, [read_photo(path).colour for path in ref], folder)
+            facts = draw_matches(
+                loaded.network, pixels, [read_photo(path).colour for path in ref], loaded.scale, folder
+            )
         else:
             facts = draw_dictionary(loaded.network, pixels, folder, layer, entry)
         facts["pictures"] = str(folder)

@@ -86,7 +86,7 @@ def upscale(
     ref: Annotated[
         list[Path] | None, Option(help="A sharp photo of the same thing, or a folder of them. May repeat.")
     ] = None,
-    match_map: Annotated[bool, Option("--match-map", help="Also save a map of where the references matched.")] = False,
+    match_map: Annotated[bool, Option("--match-map", help="Also save a map of what came from the references.")] = False,
     outscale: Annotated[float | None, Option(help="Resample the result to this factor of the input.")] = None,
     width: Annotated[int | None, Option(help="Resample the result to this width.")] = None,
     height: Annotated[int | None, Option(help="Resample the result to this height.")] = None,

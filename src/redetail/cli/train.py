@@ -33,6 +33,7 @@ def train(
 ) -> None:
     """Train or fine-tune a model."""
     from redetail.cli.display import print_json, progress_bar
+    from redetail.export.authors import why_not_in_spandrel
     from redetail.train import loop, run_folder
     from redetail.train.folders import find_sources
     from redetail.train.monitor import Monitor
@@ -50,6 +51,8 @@ def train(
     ):
         observer, notes = monitor if processes.is_main else Observer(), list[str]()
         chosen = find_recipe(recipe, notes.append, steps=steps, minutes=minutes, init=init, micro_batch=micro_batch)
+        if not (output / run_folder.STATE).exists():
+            notes += filter(None, [why_not_in_spandrel(chosen.network)])
         sources = find_sources(data, chosen, notes.append)
         held_out = find_sources(validation, chosen, notes.append) if validation else []
         setup = loop.Setup(output, sources, data.resolve().name, processes, precision, engine, workers, held_out, notes)

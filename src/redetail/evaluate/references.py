@@ -9,14 +9,13 @@ from numpy.random import RandomState
 from torch import Tensor
 
 from redetail.align.matches import Matches
-from redetail.align.reference import SCALE
 from redetail.degrade.views import similarity, turned_view
 from redetail.errors import require
 from redetail.imaging.layouts import Item
 from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels, to_pixels
 
-CHOICES = ("own", "all", "other", "among-others", "turned")
+CHOICES = ("own", "all", "other", "among-others", "itself", "turned")
 # The ranges of the angle in degrees, and of the zoom or its inverse.
 TURNS = {"a little": ((0, 10), (1, 1.1)), "moderately": ((10, 20), (1.1, 1.25)), "a lot": ((20, 30), (1.25, 1.4))}
 
@@ -31,7 +30,7 @@ class Trial:
     def end_point_errors(self, matches: Matches) -> Tensor:
         """The distance of each cell's match from the true one, in the reference's pixels."""
         assert self.turn is not None
-        from_middle = (matches.centres - torch.tensor(matches.size[::-1]) / 2) * SCALE
+        from_middle = (matches.centres - torch.tensor(matches.size[::-1]) / 2) * matches.scale
         true = from_middle @ similarity(*self.turn).inverse().T + torch.tensor(self.photos[0].shape[1::-1]) / 2
         errors: Tensor = (matches.affines[..., 2] - true).norm(dim=-1)
         return errors
@@ -39,6 +38,9 @@ class Trial:
 
 def trials(choice: str, items: list[Item], index: int, target: Tensor, seed: int) -> Iterator[Trial]:
     item, random = items[index], RandomState([seed, index])
+    if choice == "itself":
+        yield Trial("itself", "itself", [to_pixels(target)])
+        return
     if choice == "turned":
         for group, (angles, zooms) in TURNS.items():
             turn = random.uniform(*angles) * random.choice([-1, 1]), random.uniform(*zooms) ** random.choice([-1, 1])

@@ -10,8 +10,9 @@ from redetail.evaluate.scoring import Scorer
 from redetail.imaging.layouts import Data
 from redetail.imaging.read import open_photo
 from redetail.metrics.features import FeatureDistance
+from redetail.ops.pixels import Pixels
 from redetail.restore.chooser import is_damaged
-from redetail.restore.model import Model, check_references
+from redetail.restore.model import Model, at_scale, check_references
 from redetail.weights.catalogue import default_model
 from redetail.weights.locate import locate
 
@@ -47,7 +48,7 @@ class Request:
         """`name` is a model, "bicubic" for none, "auto" for what `upscale` would choose, or "" for the usual one."""
         paired = bool(data.input_folder)
         name = name or self._usual_model(data)
-        model = None if name in ("bicubic", "auto") else load(name)
+        model = None if name in ("bicubic", "auto") else at_scale(load(name), self._scale(data))
         scale = model.scale if model else self._scale(data)
         require(self.scale in (None, scale), f"{name} enlarges ×{scale}, not ×{self.scale}; choose another model")
         protocol = choose_protocol(
@@ -58,16 +59,15 @@ class Request:
             return Scorer(name, protocol, None, *common)
         if model is None:
             default_model("upscale", scale)  # refuses a scale that has no model, before any work
-            return Scorer(
-                name, protocol, lambda pixels: load(default_model("upscale", scale, is_damaged(pixels))), *common
-            )
-        single_image = None
-        if model.network.config.reference or self.references:
+        choice = self.references
+        if model and (choice or model.network.config.reference):
             check_references(model, 1)
-            base = model.network.single_image
-            single_image = Model(base, model.name, "upscale", guarded=True) if base else load(default_model("upscale"))
-        choice = self.references or ("own" if data.has_references else "other")
-        return Scorer(model.name, protocol, lambda _: model, *common, single_image, choice, self.seed)
+            choice = choice or ("own" if data.has_references else "other")
+
+        def model_for(pixels: Pixels) -> Model:
+            return model or load(default_model("upscale", scale, is_damaged(pixels)))
+
+        return Scorer(model.name if model else name, protocol, model_for, *common, choice, self.seed)
 
     def _scale(self, data: Data) -> int:
         if self.scale:
@@ -83,5 +83,5 @@ class Request:
             gaussian = self.sigma is not None
             return "atd-tiny-denoise" if gaussian else default_model("denoise" if self.quality is None else "dejpeg")
         if self.references or data.has_references:
-            return default_model("reference", scale)
+            return default_model("reference")
         return "auto" if self.degrades or data.input_folder else default_model("upscale", scale)

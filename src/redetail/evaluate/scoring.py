@@ -10,13 +10,13 @@ from redetail.align.reference import Reference
 from redetail.errors import InputError
 from redetail.evaluate.protocols import Protocol
 from redetail.evaluate.references import trials
-from redetail.imaging.jpeg import JpegTables
 from redetail.imaging.layouts import Item
 from redetail.metrics.features import FeatureDistance
 from redetail.ops.pixels import Pixels, quantise, to_tensor
 from redetail.ops.resize import resize
-from redetail.restore.guides import Aligned, Guide, guide_for
-from redetail.restore.model import Model, start_run
+from redetail.restore.guides import Matched
+from redetail.restore.model import Model, start_run, without_reference
+from redetail.restore.run import Run
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class Scorer:
     tile: int = 0
     strength: float = 1.0
     judge: FeatureDistance | None = None
-    single_image: Model | None = None  # for a reference model, the one to compare it with
-    references: str = "own"
+    references: str | None = None  # one of `references.CHOICES`
     seed: int = 0
 
     def rows(self, items: list[Item], index: int) -> Iterator[tuple[Row, Tensor]]:
@@ -55,28 +54,28 @@ class Scorer:
             return
         pixels = degraded.permute(1, 2, 0).numpy()
         model = self.model_for(pixels)
-        if self.single_image is None:
-            output = self._restored(model, pixels, tables=tables)
+        if self.references is None:
+            output = _result(start_run(model, pixels, self.tile, strength=self.strength, jpeg=tables))
             yield Row(item.name, self._scores(output, target) | beside), output
             return
-        beside["single_image_psnr"] = self.protocol.scores(self._restored(self.single_image, pixels), target)["psnr"]
+        single = _result(start_run(without_reference(model, pixels), pixels, self.tile, strength=self.strength))
+        beside["single_image_psnr"] = self.protocol.scores(single, target)["psnr"]
         for trial in trials(self.references, items, index, target, self.seed):
-            guide = guide_for(model.network, pixels, [Reference(photo) for photo in trial.photos])
-            output = self._restored(model, pixels, guide)
+            references = [Reference(photo) for photo in trial.photos]
+            run = start_run(model, pixels, self.tile, references, strength=self.strength)
+            output = _result(run)
             scores = self._scores(output, target)
-            if isinstance(guide, Aligned):
-                scores["matched"] = guide.matches.share
+            if isinstance(run.guide, Matched):
+                scores["matched"] = run.guide.matches.share
                 if trial.turn:
-                    scores["end_point_error"] = float(trial.end_point_errors(guide.matches).mean())
+                    scores["end_point_error"] = float(trial.end_point_errors(run.guide.matches).mean())
             yield Row(item.name, scores | beside, trial.group, trial.description), output
-
-    def _restored(
-        self, model: Model, pixels: Pixels, guide: Guide | None = None, tables: JpegTables | None = None
-    ) -> Tensor:
-        run = start_run(model, pixels, self.tile, guide, strength=self.strength, jpeg=tables)
-        return quantise(to_tensor(run.whole()))
 
     @torch.no_grad()
     def _scores(self, output: Tensor, target: Tensor) -> dict[str, float]:
         distance = {"distance": self.judge(output[None], target[None]).item()} if self.judge else {}
         return self.protocol.scores(output, target) | distance
+
+
+def _result(run: Run) -> Tensor:
+    return quantise(to_tensor(run.whole()))

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from redetail.errors import UsageError, require
 from redetail.files import atomic
+from redetail.networks import Config
 from redetail.networks.atd.config import ATDConfig, UNetConfig
 from redetail.networks.base import Network
 from redetail.ops.attention import relative_positions
 from redetail.weights.foreign import infer_config
 from redetail.weights.foreign_names import foreign_names
+from redetail.weights.format import blank_network
 
 _INDEX = "relative_position_index_SA"
 _SHOWN_OTHERWISE = ("ratio", "category_width", "cffn")  # the shapes decide these, whatever number gave them
@@ -45,6 +47,19 @@ def authors_tensors(network: Network, dtype: torch.dtype = torch.float32) -> dic
     ]
     require(not lost, f"the authors' layout cannot hold {', '.join(lost)}; export it as ONNX instead")
     return tensors
+
+
+def why_not_in_spandrel(config: Config) -> str:
+    """What to tell someone who is about to train an ATD that chaiNNer and ComfyUI will not open, or else nothing."""
+    if config.reference:
+        return ""
+    try:
+        authors_tensors(blank_network(config))
+        cause = "" if getattr(config, "generation", "") == "cvpr" else "it is of the journal generation"
+    except UsageError as error:
+        cause = str(error).partition(";")[0]
+    ways = "`redetail export -o model.onnx` gives a file for chaiNNer; for a .pth, start from a CVPR ATD with --init"
+    return cause and f"spandrel, and so chaiNNer and ComfyUI, will not open this network: {cause}. {ways}"
 
 
 def export_authors_layout(network: Network, path: Path, dtype: torch.dtype) -> str:

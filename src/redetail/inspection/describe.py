@@ -14,4 +14,5 @@ def describe(model: str, group_size: int | None = None) -> dict[str, object]:
         if value
     }
     parameters = sum(parameter.numel() for parameter in checkpoint.network.parameters())
-    return card | {"parameters": parameters} | asdict(checkpoint.network.config)
+    assumed = {"assumed": checkpoint.assumed} if checkpoint.assumed else {}
+    return card | assumed | {"parameters": parameters} | asdict(checkpoint.network.config)

@@ -14,8 +14,8 @@ from redetail.networks.darts.blocks import DoubleAttention
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor
 
 
-def draw_matches(network: Network, pixels: Pixels, photos: list[Pixels], folder: Path) -> dict[str, object]:
-    matches = Matches(to_tensor(pixels), [Reference(photo) for photo in photos])
+def draw_matches(network: Network, pixels: Pixels, photos: list[Pixels], scale: int, folder: Path) -> dict[str, object]:
+    matches = Matches(to_tensor(pixels), [Reference(photo) for photo in photos], scale)
     confidence = matches.confidence_map()
     write_pixels(folder / "confidence.png", coloured(confidence[0], "magma"))
 

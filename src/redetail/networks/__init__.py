@@ -5,6 +5,7 @@ from redetail.networks.atd.residual import ATD
 from redetail.networks.atd.unet import ATDU
 from redetail.networks.base import Network
 from redetail.networks.darts.aligned import AlignedDARTS
+from redetail.networks.darts.blender import Blender
 from redetail.networks.darts.config import DARTSConfig
 from redetail.networks.darts.paper import DARTS
 
@@ -18,4 +19,4 @@ def build(config: Config) -> Network:
         case UNetConfig():
             return ATDU(config)
         case DARTSConfig():
-            return DARTS(config) if config.base is None else AlignedDARTS(config)
+            return {"unaligned": DARTS, "aligned": AlignedDARTS, "blended": Blender}[config.reference](config)

@@ -1,5 +1,7 @@
 """Networks by name."""
 
+from dataclasses import replace
+
 from redetail.errors import nearest_hint, require
 from redetail.networks import Config, build
 from redetail.networks.atd.presets import ATD, ATD_LIGHT, ATD_U, CVPR_ATD, CVPR_ATD_LIGHT, TINY
@@ -8,9 +10,10 @@ from redetail.networks.darts.config import DARTSConfig
 from redetail.schema import parse
 
 TINY_DARTS = DARTSConfig(width=32, stages=(1, 2), heads=2, ratio=2.0, base=TINY, closable=True, like_with_like=True)
+TINY_BLENDER = replace(TINY_DARTS, stages=(1,), base=None, blends=True)
 PRESETS: dict[str, Config] = {
     "atd": ATD, "atd-light": ATD_LIGHT, "atd-u": ATD_U, "cvpr-atd": CVPR_ATD, "cvpr-atd-light": CVPR_ATD_LIGHT,
-    "atd-tiny": TINY, "darts": DARTSConfig(), "darts-tiny": TINY_DARTS,
+    "atd-tiny": TINY, "darts": DARTSConfig(), "darts-tiny": TINY_BLENDER,
 }  # fmt: skip
 
 

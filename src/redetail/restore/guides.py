@@ -1,46 +1,112 @@
-"""What a reference network is given beside each tile of the input."""
+"""How references take part in the enlargement of each tile."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.align.matches import Matches
-from redetail.align.reference import SCALE, Reference
+from redetail.align.reference import Reference
 from redetail.errors import require
 from redetail.networks.base import Network
-from redetail.ops.pixels import Pixels, to_tensor, with_channels
+from redetail.networks.darts.evidence import evidence_for
+from redetail.ops.pixels import Pixels, grey, to_tensor, with_channels
+from redetail.ops.resize import blur, resize
 from redetail.restore.alpha import spread_visible
+from redetail.restore.forward import forward
+
+Enlarge = Callable[[Tensor], Tensor]  # of one image, [C, H, W]
+Place = tuple[slice, slice]  # rows and columns of the input
 
 
-class Aligned:
-    def __init__(self, pixels: Pixels, references: Sequence[Reference]) -> None:
-        image = to_tensor(pixels)
-        self.matches = Matches(image if len(image) in (1, 3) else spread_visible(image[:-1], image[-1:]), references)
+class Guide:
+    """A network either takes the references itself, as `inputs`, or its result is `improved` afterwards."""
 
-    def inputs(self, rows: slice, columns: slice) -> list[Tensor]:
-        return list(self.matches.render(rows, columns))
+    def inputs(self, place: Place) -> list[Tensor]:
+        return []
+
+    def improved(self, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> Tensor:
+        return single
+
+    @property
+    def helped(self) -> bool:
+        """Known once every tile is done."""
+        return True
 
 
-class Unaligned:
+class Unaligned(Guide):
     """The paper's network searches nothing: a tile gets the part of the reference that lies where it lies."""
 
-    def __init__(self, pixels: Pixels, references: Sequence[Reference]) -> None:
+    def __init__(self, pixels: Pixels, references: Sequence[Reference], scale: int) -> None:
         require(len(references) == 1, "the paper's DARTS takes one reference; an aligned model takes several")
-        self._size, self._reference = pixels.shape[:2], references[0].pixels
+        self._size, self._reference, self._scale = pixels.shape[:2], references[0].read(), scale
 
-    def inputs(self, rows: slice, columns: slice) -> list[Tensor]:
+    def inputs(self, place: Place) -> list[Tensor]:
         crop = []
-        for part, own, other in zip((rows, columns), self._size, self._reference.shape, strict=False):
-            length = SCALE * (part.stop - part.start)
+        for part, own, other in zip(place, self._size, self._reference.shape, strict=False):
+            length = self._scale * (part.stop - part.start)
             start = max(0, min(other - length, ((part.start + part.stop) * other // own - length) // 2))
             crop.append(slice(start, start + length))
-        return [with_channels(to_tensor(self._reference[tuple(crop)]), 3)]
+        return [with_channels(to_tensor(self._reference[tuple(crop)])[:3], 3)]
 
 
-Guide = Aligned | Unaligned
+class Matched(Guide):
+    taken: Tensor  # for each pixel of the input, from 0 to 1: how much of the result is the references'
+
+    def __init__(self, matches: Matches) -> None:
+        self.matches = matches
+
+    @property
+    def helped(self) -> bool:
+        return bool((self.taken > 0.2).float().mean() > 0.002)
 
 
-def guide_for(network: Network, pixels: Pixels, references: Sequence[Reference]) -> Guide | None:
-    if not references:
-        return None
-    return Aligned(pixels, references) if network.config.reference == "aligned" else Unaligned(pixels, references)
+class Aligned(Matched):
+    """For a network that has an enlarger of its own."""
+
+    def __init__(self, matches: Matches) -> None:
+        super().__init__(matches)
+        self.taken = matches.confidence_map()
+
+    def inputs(self, place: Place) -> list[Tensor]:
+        return list(self.matches.render(*place))
+
+
+class Blended(Matched):
+    def __init__(self, matches: Matches, blender: Network) -> None:
+        super().__init__(matches)
+        self._blender, self.taken = blender, torch.zeros(1, *matches.size)
+
+    def improved(self, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> Tensor:
+        if not self.matches.any_near(*place):
+            return single
+        warped, *others = offer(self.matches, single, image, place, enlarge)
+        result = forward(self._blender, single[None], [part[None] for part in (warped, *others)], lambda note: None)[0]
+        way, gone = grey(warped) - grey(single), grey(result - single)
+        along, length = blur(F.avg_pool2d(torch.cat([gone * way, way * way]), self.matches.scale), 1.0)
+        self.taken[0][place] = (along / (length + 1e-6)).clamp(0, 1)
+        return result
+
+
+def offer(matches: Matches, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> list[Tensor]:
+    """What a blender takes beside `single`, the plain enlargement of `image`, which is that `place` of the input."""
+    warped, confidence = matches.render(*place)
+    warped = with_channels(warped, len(image))
+    seen = matches.lens(resize(warped, *image.shape[1:])).clamp(0, 1)
+    kept = resize(single, *image.shape[1:])
+    evidence = evidence_for(image[None], kept[None], seen[None], confidence[None], matches.noise, matches.scale)
+    return [with_channels(warped, 3), with_channels(enlarge(seen), 3), evidence[0]]
+
+
+def guide_for(
+    network: Network, pixels: Pixels, references: Sequence[Reference], scale: int, advance: Callable[[float], None]
+) -> Guide:
+    """`network` is the one that takes the references."""
+    if network.config.reference == "unaligned":
+        advance(1)
+        return Unaligned(pixels, references, scale)
+    image = to_tensor(pixels)
+    colour = image if len(image) in (1, 3) else spread_visible(image[:-1], image[-1:])
+    matches = Matches(colour, references, scale, advance)
+    return Aligned(matches) if network.config.reference == "aligned" else Blended(matches, network)

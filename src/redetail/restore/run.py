@@ -22,6 +22,7 @@ from redetail.restore.strength import weakened
 from redetail.restore.tiles import GRID, Tiling, run_tiled
 
 SMALLEST_RETRY = 4 * GRID
+NO_HELP = "warning: the reference did not help; it must show the same thing, larger and sharper"
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,16 @@ class Run:
     network: Network
     pixels: Pixels  # HWC
     tiling: Tiling
-    guide: Guide | None = None
+    guide: Guide = field(default_factory=Guide)
     advance: Callable[[float], None] = lambda share: None  # hears each finished share of the image; may raise to stop
     treatment: Treatment = field(default_factory=Treatment)
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        require(not (self.guide and self.treatment.wrap), "wrapped edges cannot be used with a reference")
         if self.treatment.jpeg and was_coarser_before(colour_of(self.pixels), self.treatment.jpeg):
             self.treatment = replace(self.treatment, jpeg=None)
             self._note("it shows the blocks of an earlier, coarser JPEG, so its own tables did not limit the repair")
-        lifts = self.treatment.guarded and not self.guide and not self.treatment.jpeg
+        lifts = self.treatment.guarded and not self.network.config.reference and not self.treatment.jpeg
         self._gain = exposure_gain(colour_of(self.pixels)) if lifts else 1.0
         self._batch_pixels = backend_of(self.network).batch_pixels
 
@@ -73,6 +73,8 @@ class Run:
         for strip in run_tiled(tile, height, width, self.network.config.scale, tiling):
             yield from (to_pixels(rows, self.pixels.dtype) for rows in strip.split(128, 1))
             del strip
+        if not self.guide.helped:
+            self._note(NO_HELP)
 
     def whole(self) -> Pixels:
         return np.concatenate(list(self.strips()))
@@ -105,10 +107,11 @@ class Run:
         images = [self._cut(rows, columns) for columns in batch]
         has_alpha = len(images[0]) in (2, 4)
         colours = torch.stack([spread_visible(image[:-1], image[-1:]) if has_alpha else image for image in images])
-        guidance = zip(*(self.guide.inputs(rows, columns) for columns in batch), strict=True) if self.guide else ()
+        guidance = zip(*(self.guide.inputs((rows, columns)) for columns in batch), strict=True)
         restored = self._exposed(colours, [torch.stack(parts) for parts in guidance])
         tiles = []
         for result, colour, image, columns in zip(restored, colours, images, batch, strict=True):
+            result = self.guide.improved(result, colour, (rows, columns), lambda x: self._exposed(x[None], [])[0])
             if self.treatment.guarded:
                 result = keep_to_surroundings(result.contiguous(), colour)
             if self.treatment.jpeg:

@@ -2,14 +2,13 @@
 
 import string
 from collections.abc import Callable
-from functools import cache, partial
-from importlib.util import find_spec
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from numpy.random import RandomState
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from redetail.degrade.lettering import any_colour, any_font, ink_for
 from redetail.ops.pixels import Pixels
 from redetail.train.images import Source
 
@@ -18,7 +17,6 @@ FINER = 3  # they are drawn this much larger and then reduced, for smooth edges
 CANVAS = SIDE * FINER
 GRID = 12 * FINER  # an edge on this grid falls between two pixels at every scale, as a screenshot's edges do
 
-Colour = tuple[int, int, int]
 Pen = ImageDraw.ImageDraw
 
 
@@ -30,10 +28,10 @@ def _draw(number: int) -> list[Pixels]:
     random = RandomState(number)
     kinds: list[Callable[[Pen, RandomState], None]] = [_page, _line_art, _screenshot, _shapes, _patterns]
     kind = kinds[number % len(kinds)]
-    canvas = Image.new("RGB", (CANVAS, CANVAS), _colour(random))
+    canvas = Image.new("RGB", (CANVAS, CANVAS), any_colour(random))
     kind(ImageDraw.Draw(canvas), random)
     if kind is not _screenshot and random.rand() < 0.5:
-        canvas = canvas.rotate(random.normal(0, 12), Image.Resampling.BILINEAR, fillcolor=_colour(random))
+        canvas = canvas.rotate(random.normal(0, 12), Image.Resampling.BILINEAR, fillcolor=any_colour(random))
     picture = np.array(canvas.reduce(FINER))
     if kind is not _screenshot and random.rand() < 0.5:  # uneven light
         light = Image.fromarray(random.uniform(0.6, 1, (4, 4)).astype(np.float32)).resize((SIDE, SIDE))
@@ -44,19 +42,19 @@ def _draw(number: int) -> list[Pixels]:
 def _page(pen: Pen, random: RandomState) -> None:
     top = 0
     while top < CANVAS:
-        size, lines, paper = int(FINER * 22 * 5 ** random.rand() ** 1.5), random.randint(1, 4), _colour(random)
+        size, lines, paper = int(FINER * 22 * 5 ** random.rand() ** 1.5), random.randint(1, 4), any_colour(random)
         pen.rectangle((0, top, CANVAS, CANVAS), paper)
-        ink, font = _ink(paper, random), _font(size, random)
+        ink, font = ink_for(paper, random), any_font(size, random)
         for _ in range(lines):
             pen.text((-random.randint(size), top), _words(2 * CANVAS // size + 8, random), ink, font)
             top += int(size * 1.2)
 
 
 def _line_art(pen: Pen, random: RandomState) -> None:
-    outline = _ink((255, 255, 255), random)
+    outline = ink_for((255, 255, 255), random)
     for _ in range(random.randint(12, 30)):
         loop = _curve(random, closed=True)
-        pen.polygon(loop, _colour(random))
+        pen.polygon(loop, any_colour(random))
         pen.line(loop, outline, FINER * random.randint(1, 8), joint="curve")
     for _ in range(random.randint(10, 40)):
         pen.line(_curve(random, closed=False), outline, random.randint(FINER, 7 * FINER), joint="curve")
@@ -65,22 +63,22 @@ def _line_art(pen: Pen, random: RandomState) -> None:
 def _screenshot(pen: Pen, random: RandomState) -> None:
     for _ in range(45):
         (left, top), (width, height) = random.randint(-3, CANVAS // GRID, 2) * GRID, random.randint(2, 20, 2) * GRID
-        fill, box = _colour(random), (left, top, left + width - 1, top + height // GRID // 2 * GRID + GRID - 1)
+        fill, box = any_colour(random), (left, top, left + width - 1, top + height // GRID // 2 * GRID + GRID - 1)
         border = FINER * random.choice([0, 0, 2, 3, 4, 12])
-        pen.rounded_rectangle(box, random.choice([0, 0, GRID // 2, GRID]), fill, _ink(fill, random), border)
+        pen.rounded_rectangle(box, random.choice([0, 0, GRID // 2, GRID]), fill, ink_for(fill, random), border)
         if random.rand() < 0.7:
             size = FINER * random.randint(22, 52)
             label = _words(max(1, 3 * width // 2 // size), random)
-            pen.text((left + GRID // 2, top + GRID // 3), label, _ink(fill, random), _font(size, random))
+            pen.text((left + GRID // 2, top + GRID // 3), label, ink_for(fill, random), any_font(size, random))
 
 
 def _shapes(pen: Pen, random: RandomState) -> None:
     for radius in sorted(FINER * 5 * 30 ** random.rand(random.randint(80, 260)) ** 2)[::-1]:
         x, y = random.uniform(0, CANVAS, 2)
         if random.rand() < 0.4:
-            pen.circle((x, y), radius, _colour(random))
+            pen.circle((x, y), radius, any_colour(random))
         else:
-            pen.regular_polygon((x, y, radius), random.randint(3, 7), random.uniform(0, 360), _colour(random))
+            pen.regular_polygon((x, y, radius), random.randint(3, 7), random.uniform(0, 360), any_colour(random))
 
 
 def _patterns(pen: Pen, random: RandomState) -> None:
@@ -88,11 +86,11 @@ def _patterns(pen: Pen, random: RandomState) -> None:
     for _ in range(14):
         square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) + random.normal(0, 0.25, (4, 2))
         corners = random.uniform(0, CANVAS, 2) + square * random.uniform(0.1, 0.3) * CANVAS
-        wall = _colour(random)
+        wall = any_colour(random)
         pen.polygon(corners.flatten().tolist(), wall)
         for turn in range(random.randint(1, 3)):
             a, b, c, d = np.roll(corners, turn, 0)
-            ink, count = _ink(wall, random), random.randint(6, 26)
+            ink, count = ink_for(wall, random), random.randint(6, 26)
             thickness = max(FINER, int(np.linalg.norm(b - a) / count * random.uniform(0.08, 0.5)))
             for share in np.linspace(0, 1, count):
                 pen.line([*(a + share * (b - a)), *(d + share * (c - d))], ink, thickness)
@@ -111,28 +109,3 @@ def _words(length: int, random: RandomState) -> str:
     )
     text = "".join(random.choice(list(letters), length))
     return text.upper() if random.rand() < 0.15 else text
-
-
-def _colour(random: RandomState) -> Colour:
-    level = random.choice([255, 255, 0, random.randint(256), random.randint(256), random.randint(256)])
-    red, green, blue = np.rint(level + (random.randint(256, size=3) - level) * max(0, random.uniform(-0.4, 1)))
-    return int(red), int(green), int(blue)
-
-
-def _ink(paper: Colour, random: RandomState) -> Colour:
-    """A colour that shows on `paper`."""
-    return max((_colour(random) for _ in range(4)), key=lambda ink: abs(sum(ink) - sum(paper)))
-
-
-def _font(size: int, random: RandomState) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    files = _font_files()
-    index = random.randint(len(files) + 3)
-    return ImageFont.truetype(files[index], size) if index < len(files) else ImageFont.load_default(size)
-
-
-@cache
-def _font_files() -> list[Path]:
-    """Those that come with matplotlib. A bare machine has only Pillow's own font."""
-    spec = find_spec("matplotlib")
-    files = Path(spec.origin).parent.glob("mpl-data/fonts/ttf/*.ttf") if spec and spec.origin else ()
-    return sorted(f for f in files if f.name.startswith(("DejaVu", "STIXGeneral")) and "Display" not in f.name)

@@ -1,7 +1,8 @@
 """Examples for the reference networks, made and aligned once, before the first step."""
 
 import zlib
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,39 +11,50 @@ from numpy.random import RandomState
 from torch import Tensor
 
 from redetail.align.matches import Matches
-from redetail.align.reference import SCALE, Reference
+from redetail.align.reference import Reference
+from redetail.degrade.near_misses import near_miss
 from redetail.degrade.steps import reduce
 from redetail.degrade.views import another_view, through_camera
-from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.base import Network
 from redetail.networks.darts.paper import middle
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
+from redetail.restore.forward import forward
+from redetail.restore.guides import offer
+from redetail.restore.model import load
 from redetail.train.images import Example, Examples, Source, cached
 from redetail.train.observer import Observer
 from redetail.train.recipe import Recipe
 from redetail.train.samples import seeded
+from redetail.weights.catalogue import default_model
 
 UNRELATED = 0.15  # the share of made-up pairs whose reference shows something else, so that the gate learns to close
 EXACT = 0.15  # the share whose reference is only turned and scaled
 
+# A blender's pairs
+NEAR_MISSES = 0.4
+CLEAN = 0.4  # the share whose input is a plain reduction
+SCALES = {2: 0.25, 3: 0.1, 4: 0.65}  # and their shares
+_MULTIPLE = 12  # of every scale
 
-def with_references(examples: Examples, recipe: Recipe, cache: Path, observer: Observer) -> Examples:
+Enlargers = Callable[[str], Network]
+
+
+def with_references(examples: Examples, recipe: Recipe, cache_folder: Path, observer: Observer) -> Examples:
     given = len(examples.training[0].files) > 1
+    enlargers = cache(lambda name: load(name, "cpu").network)
 
     def prepared(group: list[Example], count: int) -> list[Example]:
-        sources = _given(group, recipe) if given else _made_up(group, count, recipe)
-        return [cached(source, cache) for source in observer.track(sources, "preparing references")]
+        sources = _given(group, recipe, enlargers) if given else _made_up(group, count, recipe, enlargers)
+        return [cached(source, cache_folder) for source in observer.track(sources, "preparing references")]
 
     held_out = prepared(examples.held_out, max(1, recipe.views // 20))
     return Examples(prepared(examples.training, recipe.views), held_out, examples.problems)
 
 
-def _given(examples: list[Example], recipe: Recipe) -> list[Source]:
+def _given(examples: list[Example], recipe: Recipe, enlargers: Enlargers) -> list[Source]:
     def read(example: Example, index: int) -> list[Pixels]:
         images = example.images()
-        target = _colour(images[0])
-        return _pair(
-            target[:, : target.shape[1] // SCALE * SCALE, : target.shape[2] // SCALE * SCALE], images[index], recipe
-        )
+        return _pair(_colour(images[0]), images[index], recipe, enlargers, _random_for(example, index, recipe))
 
     return [
         Source(f"{example.name} with reference {index}", str(example.files[index]), partial(read, example, index))
@@ -51,14 +63,16 @@ def _given(examples: list[Example], recipe: Recipe) -> list[Source]:
     ]
 
 
-def _made_up(examples: list[Example], count: int, recipe: Recipe) -> list[Source]:
-    least = SCALE * max(stage.patch for stage in recipe.stages)
+def _made_up(examples: list[Example], count: int, recipe: Recipe, enlargers: Enlargers) -> list[Source]:
+    scale = recipe.network.scale
+    least = scale * max(stage.patch for stage in recipe.stages)
+    views = _close_views if recipe.network.reference == "blended" else _any_views
 
     def read(example: Example, number: int) -> list[Pixels]:
-        random = seeded(recipe.seed, zlib.crc32(example.name.encode(errors="replace")), number)
-        scene, other = _colour(example.images()[0]), _colour(examples[random.randint(len(examples))].images()[0])
-        side = min(2 * least, *scene.shape[1:]) // SCALE * SCALE
-        return _pair(*_two_views(scene, other, side, random), recipe)
+        random = _random_for(example, number, recipe)
+        scene, other = example.images()[0], examples[random.randint(len(examples))].images()[0]
+        side = min(2 * least, *scene.shape[:2]) // scale * scale
+        return _pair(*views(scene, other, side, random), recipe, enlargers, random)
 
     chosen = [examples[number % len(examples)] for number in range(count)] if examples else []
     return [
@@ -67,23 +81,64 @@ def _made_up(examples: list[Example], count: int, recipe: Recipe) -> list[Source
     ]
 
 
-def _two_views(scene: Tensor, other: Tensor, side: int, random: RandomState) -> tuple[Tensor, Pixels]:
-    top, left = (random.randint(size - side + 1) for size in scene.shape[1:])
+def _any_views(scene: Pixels, other: Pixels, side: int, random: RandomState) -> tuple[Tensor, Pixels]:
+    top, left = (random.randint(size - side + 1) for size in scene.shape[:2])
     realism = 0.0 if random.rand() < EXACT else random.uniform(0.15, 1)
-    target = through_camera(scene[:, top : top + side, left : left + side], realism, random)
+    target = through_camera(_colour(scene[top : top + side, left : left + side]), realism, random)
     shown = other if random.rand() < UNRELATED else scene
     centre = torch.tensor([left, top]) + side / 2
-    return target, to_pixels(another_view(shown, centre, side * 5 // 4, other, realism, random))
+    return target, to_pixels(another_view(_colour(shown), centre, side * 5 // 4, _colour(other), realism, random))
 
 
-def _pair(target: Tensor, reference: Pixels, recipe: Recipe) -> list[Pixels]:
-    """The target, then what its network is given beside the reduced target."""
-    assert isinstance(recipe.network, DARTSConfig)
-    if recipe.network.base is None:
+def _close_views(scene: Pixels, other: Pixels, side: int, random: RandomState) -> tuple[Tensor, Pixels]:
+    """Never of another scene, since such a reference does not get as far as a blender."""
+    own, clutter = (_somewhere(image, 3 * side // 2, random) for image in (scene, other))
+    own, theirs = near_miss(own, 3, random) if random.rand() < NEAR_MISSES else (own, own)
+    top, left = ((size - side) // 2 for size in own.shape[:2])
+    realism = 0.0 if random.rand() < EXACT else random.uniform(0.15, 1)
+    target = through_camera(_colour(own[top : top + side, left : left + side]), realism, random)
+    centre = torch.tensor([left, top]) + side / 2
+    return target, to_pixels(another_view(_colour(theirs), centre, side * 5 // 4, _colour(clutter), realism, random))
+
+
+def _pair(target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Enlargers, random: RandomState) -> list[Pixels]:
+    """The target, then what its network is given: beside the reduced target, or for a blender in its place."""
+    if recipe.network.reference == "blended":
+        return _blender_pair(target, reference, recipe, enlargers, random)
+    target = _trimmed(target, recipe.network.scale)
+    if recipe.network.reference == "unaligned":
         return [to_pixels(target), to_pixels(middle(_colour(reference), *target.shape[1:]))]
-    small = reduce(target, SCALE)
+    small = reduce(target, recipe.network.scale)
     warped, confidence = Matches(small, [Reference(reference)]).render(*(slice(0, size) for size in small.shape[1:]))
     return [to_pixels(target), to_pixels(warped, np.uint16), to_pixels(confidence, np.float32)]
+
+
+def _blender_pair(
+    target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Enlargers, random: RandomState
+) -> list[Pixels]:
+    target = _trimmed(target, _MULTIPLE)
+    scale, damaged = int(random.choice(list(SCALES), p=list(SCALES.values()))), random.rand() >= CLEAN
+    small = recipe.degradation(target, scale, random) if damaged else reduce(target, scale)
+
+    def enlarge(image: Tensor) -> Tensor:
+        return forward(enlargers(default_model("upscale", scale, damaged)), image[None], [], lambda note: None)[0]
+
+    single, whole = enlarge(small), (slice(0, small.shape[1]), slice(0, small.shape[2]))
+    inputs = [single, *offer(Matches(small, [Reference(reference)], scale), single, small, whole, enlarge)]
+    return [to_pixels(target), *(image.permute(1, 2, 0).half().contiguous().numpy() for image in inputs)]
+
+
+def _random_for(example: Example, number: int, recipe: Recipe) -> RandomState:
+    return seeded(recipe.seed, zlib.crc32(example.name.encode(errors="replace")), number)
+
+
+def _somewhere(image: Pixels, side: int, random: RandomState) -> Pixels:
+    top, left = (random.randint(max(1, size - side + 1)) for size in image.shape[:2])
+    return to_pixels(_colour(image[top : top + side, left : left + side]))
+
+
+def _trimmed(image: Tensor, multiple: int) -> Tensor:
+    return image[:, : image.shape[1] // multiple * multiple, : image.shape[2] // multiple * multiple]
 
 
 def _colour(pixels: Pixels) -> Tensor:

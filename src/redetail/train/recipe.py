@@ -53,6 +53,7 @@ class Recipe:
     candidates: int = 1  # crops drawn for each sample, of which detailed ones are likelier to be taken
     mixup: float = 0.0  # the share of batches whose samples are blended in pairs
     views: int = 600  # for a reference model, how many pairs are made up before the first step
+    random_views: bool = False  # each stage of the paper's DARTS sees a random part of the reference, not its middle
 
     # Length
     steps: int = 1000
@@ -103,6 +104,7 @@ class Recipe:
         keeps_size = isinstance(self.degradation, Noise | Jpeg | Camera | Sensor)
         require(scale == 1 or not keeps_size, f"degradation {kind!r} needs a network of scale 1, not {scale}")
         require(scale == 1 or not self.untouched, "untouched needs a network of scale 1")
+        require(not self.random_views or self.network.reference == "unaligned", "random_views is for the paper's DARTS")
         require(self.network.channels in (1, 3), "network.channels must be 1 or 3")
 
     @property

@@ -77,6 +77,8 @@ class Samples(Dataset[Sample]):
         target, *inputs = self._finish(crops, random)
         if self.recipe.sharpened:
             target = sharpen(target, 1.5, self.recipe.sharpened).clamp(0, 1)
+        if self.recipe.random_views:
+            inputs.append(torch.tensor(random.rand(3, 2), dtype=torch.float32))
         return [target, *inputs]
 
     def _varied(self, crops: list[Tensor], random: RandomState) -> list[Tensor]:
@@ -109,6 +111,8 @@ class Samples(Dataset[Sample]):
         return [with_channels(crop, 1) for crop in crops] if is_grey else crops
 
     def _finish(self, crops: list[Tensor], random: RandomState) -> Sample:
+        if self.recipe.network.reference == "blended":  # its inputs were damaged before they were matched
+            return crops
         if self.recipe.network.reference:
             return [crops[0], self.recipe.degradation(crops[0], self.recipe.network.scale, random), *crops[1:]]
         target, *ready = self._coloured(crops, random)

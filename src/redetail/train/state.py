@@ -134,7 +134,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _as_version_1_had_it(recipe: Recipe, before: Recipe) -> Recipe:
-    """It had one kind of discriminator, and `ablation-ns0` kept the category-aware FFN."""
+    """It had one kind of discriminator, no random views, and `ablation-ns0` kept the category-aware FFN."""
+    recipe = replace(recipe, random_views=before.random_views)
     if before.adversarial:
         recipe = replace(recipe, discriminator="wavelet")
     if (

@@ -1,167 +1,158 @@
-"""The queue of uploaded photos. One is worked on at a time, by the same code as the command's."""
+"""Restores uploads one at a time, by the same code as the command's."""
 
-import secrets
 import shutil
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import BinaryIO, Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from redetail.batch.options import Options, extension_for
 from redetail.batch.outcome import Outcome
-from redetail.batch.pipeline import Pipeline
+from redetail.batch.pipeline import Decoded, Pipeline, Spooled
 from redetail.batch.plan import Job, output_name
-from redetail.errors import InputError, RedetailError, first_line
-from redetail.imaging.formats import CAMERA_RAW
-from redetail.imaging.photo import Photo
-from redetail.imaging.read import read_photo
-from redetail.imaging.write import Encoding, write_photo
+from redetail.errors import InputError
+from redetail.imaging.write import Encoder, Encoding, write_photo
+from redetail.restore.model import MATCHING
+from redetail.restore.tiles import GRID
+from redetail.web.pictures import Region, cropped
+from redetail.web.uploads import Upload, in_users_terms
 
-MOST_WAITING = 4
-MOST_KEPT = 8  # finished jobs; older ones are deleted
-PREVIEW_SIDE = 160
-LONGEST_SHOWN = 6000  # browsers refuse far larger pictures; the download is never reduced
-
-Upload = tuple[str, BinaryIO]  # the user's name for it, which is only ever text, and its bytes
-
-
-class QueueFull(Exception):
-    pass
+_MOST_STOPPING = 2  # cancelled jobs that have yet to notice
 
 
 class _Cancelled(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Crop:
+    """The part to preview."""
+
+    x: float  # its middle, as shares of the photo's width and height
+    y: float
+    side: int
+
+    def region(self, height: int, width: int) -> Region:
+        # On the grid, so that JPEG's blocks lie where they do in the whole.
+        left, top = (
+            max(0, min(size - self.side + GRID - 1, round(share * size) - self.side // 2)) // GRID * GRID
+            for share, size in ((self.x, width), (self.y, height))
+        )
+        return left, top, min(self.side, width - left), min(self.side, height - top)
+
+
 @dataclass
 class WebJob:
     id: str
-    folder: Path
-    names: dict[Path, str]  # the user's name for each upload, the photo first
+    folder: Path  # goes when the job does
+    photo: Upload
+    references: tuple[Upload, ...]
     options: Options
-    preview_at: tuple[float, float] | None  # a crop's middle, as shares of the width and height
+    crop: Crop | None = None
+
     state: Literal["queued", "running", "done", "failed"] = "queued"
+    stage: Literal["waiting", "reading", "matching", "restoring", "saving"] = "waiting"
     progress: float = 0.0
     error: str | None = None
-    outcome: Outcome | None = None
-    download_name: str | None = None
-    cancelled: threading.Event = field(default_factory=threading.Event)
+    files: dict[str, Path] = field(default_factory=dict)  # once done: "before", "result", and perhaps "map"
+    facts: dict[str, Any] = field(default_factory=dict)  # of the result
+
+    def __post_init__(self) -> None:
+        self.out_of_the_way = threading.Event()  # it has ended, or was cancelled
+        self._lock, self._cancelled = threading.Lock(), False
+        self._encoders: list[Encoder] = []
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    def status(self) -> dict[str, Any]:
+        status = {"id": self.id, "state": self.state, "stage": self.stage, "progress": round(self.progress, 4)}
+        return status | {"error": self.error} | (self.facts if self.state == "done" else {})
+
+    def discard(self) -> None:
+        """Cancel it, and delete its files as soon as it no longer runs."""
+        with self._lock:
+            self._cancelled = True
+            for encoder in self._encoders:
+                encoder.cancel()
+            if self.state != "running":
+                shutil.rmtree(self.folder, ignore_errors=True)
+        self.out_of_the_way.set()
+
+    def run(self) -> None:
+        with self._lock:
+            if self._cancelled:
+                return
+            self.state, self.stage = "running", "reading"
+        try:
+            self._restore()
+        except Exception as error:  # whatever went wrong, the page must hear of it
+            names = {upload.path: upload.name for upload in (self.photo, *self.references)}
+            self.error = in_users_terms(error, names | {self.folder / "result": "the result"})
+        with self._lock:
+            self.state, self._encoders = "failed" if self.error else "done", []
+            if self._cancelled:
+                shutil.rmtree(self.folder, ignore_errors=True)
+        self.out_of_the_way.set()
+
+    def _restore(self) -> None:
+        pipeline = Pipeline(replace(self.options, ref=[upload.path for upload in self.references]))
+        name = output_name(Path(self.photo.name), pipeline.default_suffix, extension_for(self.options.format))
+        files = {
+            "before": self.photo.path,
+            "result": self.folder / f"result{'.tif' if self.crop else Path(name).suffix}",
+        }
+        if self.options.match_map:
+            files["map"] = self.folder / "map.png"
+        work = pipeline.read(Job(self.photo.path, files["result"], self.photo.name, files.get("map")))
+        if not isinstance(work, Decoded):
+            raise InputError(work.cause)
+        height, width, _ = work.photo.pixels.shape
+        region = self.crop.region(height, width) if self.crop else (0, 0, width, height)
+        self._advance(0)
+        if self.crop:  # only now, so that the crop gets the model that the whole photo would
+            work = replace(work, photo=cropped(work.photo, region), encoding=Encoding())
+            files["before"] = self.folder / "before.tif"
+            write_photo(files["before"], work.photo, Encoding(strip=True))
+        outcome = self._saved(pipeline, pipeline.restore(work, self._advance))
+        self.files = files
+        self.facts = {
+            "model": outcome.model, "notes": outcome.notes, "matched": outcome.matched,
+            "name": None if self.crop else name, "bytes": files["result"].stat().st_size,
+            "region": region, "scale": pipeline.models.scale,
+        }  # fmt: skip
+
+    def _saved(self, pipeline: Pipeline, work: Spooled | Outcome) -> Outcome:
+        with self._lock:
+            self.stage, self._encoders = "saving", list(work.drafts.values()) if isinstance(work, Spooled) else []
+        outcome = pipeline.write(work)
+        if outcome.cause:
+            raise InputError(outcome.cause)
+        return outcome
+
+    def _advance(self, share: float) -> None:
+        if self._cancelled:
+            raise _Cancelled
+        self.progress = min(1.0, self.progress + share)
+        self.stage = "matching" if self.references and self.progress < MATCHING - 1e-6 else "restoring"
 
 
 class Queue:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._jobs: dict[str, WebJob] = {}
-        self._lock = threading.Lock()
-        self._worker = ThreadPoolExecutor(1)
+    """The next job starts as soon as one is cancelled, without waiting for it to come to a place where it can stop."""
 
-    def get(self, id: str) -> WebJob | None:
-        return self._jobs.get(id)
+    def __init__(self) -> None:
+        self._turns, self._workers = ThreadPoolExecutor(1), ThreadPoolExecutor(1 + _MOST_STOPPING)
 
-    def add(self, uploads: list[Upload], options: Options, preview_at: tuple[float, float] | None) -> WebJob:
-        id = secrets.token_hex(16)
-        folder = self._folder / id
-        names = {
-            folder / f"upload-{number}{_known_suffix(name)}": _base_name(name)
-            for number, (name, _) in enumerate(uploads)
-        }
-        job = WebJob(id, folder, names, replace(options, ref=list(names)[1:]), preview_at)
-        with self._lock:
-            finished = [other.id for other in self._jobs.values() if other.state in ("done", "failed")]
-            if len(self._jobs) - len(finished) >= MOST_WAITING:
-                raise QueueFull
-            self._jobs[id] = job
-        for old in finished[: 1 - MOST_KEPT]:
-            self.remove(old)
-        try:
-            folder.mkdir()
-            for path, (_, content) in zip(names, uploads, strict=True):
-                with path.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-        except OSError:
-            self.remove(id)
-            raise
-        self._worker.submit(self._run, job)
-        return job
+    def add(self, job: WebJob) -> None:
+        def take_turn() -> None:
+            self._workers.submit(job.run)
+            job.out_of_the_way.wait()
 
-    def remove(self, id: str) -> None:
-        """Cancel a job, and delete its files as soon as it no longer runs."""
-        with self._lock:
-            if job := self._jobs.pop(id, None):
-                job.cancelled.set()
-                if job.state != "running":
-                    shutil.rmtree(job.folder, ignore_errors=True)
+        self._turns.submit(take_turn)
 
     def close(self) -> None:
-        for id in list(self._jobs):
-            self.remove(id)
-        self._worker.shutdown()
-
-    def _run(self, job: WebJob) -> None:
-        def advance(share: float) -> None:
-            if job.cancelled.is_set():
-                raise _Cancelled
-            job.progress = min(1.0, job.progress + share)
-
-        with self._lock:
-            if job.cancelled.is_set():
-                return
-            job.state = "running"
-        try:
-            _restore(job, advance)
-        except Exception as error:  # whatever went wrong, the page must hear of it
-            job.error = str(error) if isinstance(error, RedetailError) else first_line(error)
-            for path, name in job.names.items():
-                job.error = job.error.replace(str(path), name)
-            job.error = job.error.replace(str(job.folder / "result"), "the result")
-        with self._lock:
-            job.state = "failed" if job.error else "done"
-            if job.cancelled.is_set():
-                shutil.rmtree(job.folder, ignore_errors=True)
-
-
-def _restore(job: WebJob, advance: Callable[[float], None]) -> None:
-    (source, name), *_ = job.names.items()
-    pipeline = Pipeline(job.options)
-    download_name = output_name(Path(name), pipeline.default_suffix, extension_for(job.options.format))
-    result = job.folder / f"result{'.tif' if job.preview_at else Path(download_name).suffix}"
-    decoded = pipeline.read(Job(source, result, name))
-    if isinstance(decoded, Outcome):
-        raise InputError(decoded.cause)
-    if job.preview_at:  # only now, so that the crop gets the model that the whole photo would
-        decoded = replace(decoded, photo=_crop(decoded.photo, *job.preview_at), encoding=Encoding())
-    outcome = pipeline.write(pipeline.restore(decoded, advance))
-    if outcome.cause:
-        raise InputError(outcome.cause)
-    _save_for_browser(decoded.photo, job.folder / "before.png")
-    _save_for_browser(read_photo(result, job.options.max_pixels * pipeline.models.scale**2), job.folder / "after.png")
-    job.outcome, job.download_name = outcome, None if job.preview_at else download_name
-
-
-def _crop(photo: Photo, x: float, y: float) -> Photo:
-    height, width, _ = photo.pixels.shape
-    # On the 16-pixel grid, so that JPEG's blocks lie where they do in the whole.
-    top, left = (
-        max(0, min(size - PREVIEW_SIDE, round(share * size) - PREVIEW_SIDE // 2)) // 16 * 16
-        for share, size in ((y, height), (x, width))
-    )
-    return replace(photo, pixels=photo.pixels[top : top + PREVIEW_SIDE, left : left + PREVIEW_SIDE])
-
-
-def _save_for_browser(photo: Photo, path: Path) -> None:
-    height, width, _ = photo.pixels.shape
-    factor = min(1, LONGEST_SHOWN / max(height, width))
-    write_photo(path, photo, Encoding(strip=True, size=(max(1, round(width * factor)), max(1, round(height * factor)))))
-
-
-def _base_name(name: str) -> str:
-    printable = "".join(character for character in name if character.isprintable())
-    return PurePosixPath(printable.replace("\\", "/")).name[-200:] or "photo"
-
-
-def _known_suffix(name: str) -> str:
-    """Only a raw file's suffix matters, since it is refused by that."""
-    suffix = Path(_base_name(name)).suffix.lower()
-    return suffix if suffix in CAMERA_RAW else ""
+        """Call it once every job has been discarded."""
+        self._turns.shutdown()
+        self._workers.shutdown()

@@ -1,5 +1,6 @@
 """Listens, and says where."""
 
+import signal
 import socket
 import sys
 
@@ -8,16 +9,19 @@ import uvicorn
 from redetail.backends import choose_backend, choose_device
 from redetail.batch.options import Options
 from redetail.errors import UsageError, first_line
-from redetail.web.app import create_app
+from redetail.web.app import open_app
 
 
 def run_server(host: str, port: int, other_hosts: list[str], models: list[str], options: Options) -> None:
     choose_backend(choose_device(options.device), options.precision, options.engine)  # refuse now, not at the first job
     name = f"[{host}]" if ":" in host else host
-    app = create_app(options, models, [name, *other_hosts])
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise UsageError(f"cannot listen on {name}:{port}: {first_line(error)}; try another --port") from error
-    print(f"Open http://{name}:{listener.getsockname()[1]}/ in a browser. Ctrl-C stops.", file=sys.stderr, flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    # uvicorn raises the signal again once it has stopped, and that must not skip the clearing up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with listener, open_app(options, models, [name, *other_hosts]) as app:
+        address = f"http://{name}:{listener.getsockname()[1]}/"
+        print(f"Open {address} in a browser. Ctrl-C stops.", file=sys.stderr, flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run([listener])

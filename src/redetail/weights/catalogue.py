@@ -42,14 +42,19 @@ def catalogue() -> dict[str, Entry]:
 
 def default_model(task: Task, scale: int | None = None, damaged: bool = False) -> str:
     """The bundled model for a task. `damaged` says that the input shows blur, noise or compression."""
-    stem = {"upscale": "atd-tiny-photo" if damaged else "atd-tiny", "reference": "darts-tiny"}.get(task)
-    if stem is None:
-        return f"atd-tiny-{task}"
-    name = f"{stem}-x{4 if scale is None else scale}"
+    if task != "upscale":
+        return {"denoise": "atd-tiny-denoise", "dejpeg": "atd-tiny-dejpeg", "reference": "darts-tiny"}[task]
+    name = f"{'atd-tiny-photo' if damaged else 'atd-tiny'}-x{4 if scale is None else scale}"
     if name not in catalogue():
-        remedy = "the reference model is ×4" if task == "reference" else "choose 2, 3 or 4"
-        raise UsageError(f"no bundled model enlarges ×{scale}; {remedy}, and use --outscale for any other factor")
+        raise UsageError(
+            f"no bundled model enlarges ×{scale}; choose 2, 3 or 4, and use --outscale for any other factor"
+        )
     return name
+
+
+def default_models(task: Task, scale: int | None) -> list[str]:
+    """For a clean input, then for a damaged one if that is another."""
+    return list(dict.fromkeys(default_model(task, scale, damaged) for damaged in (False, True)))
 
 
 def _bundled_entry(path: Path) -> Entry:

@@ -16,7 +16,7 @@ from redetail.weights.format import Checkpoint, blank_network, fill
 
 Tensors = dict[str, Tensor]
 
-_DERIVED = ("relative_position_index_SA", "no_norm")
+_DERIVED = ("relative_position_index_SA", "no_norm", "mean")
 _OPTIONAL_BIAS = re.compile(r"\.w(qkv|q|k|v)\.bias$")  # the authors' qkv_bias setting leaves these out
 
 
@@ -27,7 +27,11 @@ def import_checkpoint(stored: object, group_size: int | None = None) -> Checkpoi
     names, own = foreign_names(network), network.state_dict()
     absent = {name: torch.zeros_like(own[key]) for key, name in names.items() if _OPTIONAL_BIAS.search(name)}
     fill(network, absent | {name: tensor for name, tensor in tensors.items() if not name.endswith(_DERIVED)}, names)
-    return Checkpoint(network, Card("upscale" if config.scale > 1 else "restore"))
+    guesses = [f"a group size of {config.group_size}, which --group-size changes"] if group_size is None else []
+    if config.kind == "atd" and config.channels == 3 and not tensors.keys() & {"no_norm", "mean"}:
+        guesses.append("the authors' mean colour, where neosr trains with 0.5")
+    assumed = f"its file does not show all settings, so redetail assumed {', and '.join(guesses)}" if guesses else ""
+    return Checkpoint(network, Card("upscale" if config.scale > 1 else "restore"), assumed)
 
 
 def is_atd(stored: dict[str, Any]) -> bool:
@@ -43,12 +47,12 @@ def infer_config(tensors: Tensors) -> ATDConfig | UNetConfig:
     try:
         if "middle_blks.block.td" in tensors:
             return _unet_config(tensors)
-        return replace(_residual_config(tensors), generation="journal" if journal else "cvpr")
+        return _residual_config(tensors, journal)
     except KeyError as error:
         raise UsageError(f"it lacks the tensor {error.args[0]}") from error
     except UsageError:
         raise
-    except (ValueError, IndexError, TypeError, ZeroDivisionError) as error:
+    except (ValueError, RuntimeError, IndexError, TypeError, ZeroDivisionError) as error:
         raise UsageError("its tensors have shapes that no ATD has") from error
 
 
@@ -60,20 +64,24 @@ def _unwrap(stored: object) -> Tensors:
     return {str(name).removeprefix("module."): tensor for name, tensor in stored.items()}
 
 
-def _residual_config(tensors: Tensors) -> ATDConfig:
+def _residual_config(tensors: Tensors, journal: bool) -> ATDConfig:
     first = "layers.0.residual_group"
     width, channels = tensors["conv_first.weight"].shape[:2]
     head, scale = _head(tensors, channels)
     blocks = range(_count(tensors, "layers"))
+    # For the CVPR generation this is spandrel's guess too, so that a file looks the same here and in chaiNNer.
+    is_light = head == "one-step" and (journal or width == 48)
     return ATDConfig(
+        generation="journal" if journal else "cvpr",
         scale=scale,
         channels=channels,
         width=width,
         depths=tuple(_count(tensors, f"layers.{i}.residual_group.layers") for i in blocks),
         head=head,
-        group_size=128 if head == "one-step" else 256,
+        group_size=128 if is_light else 256,
         bottleneck="conv_after_body.4.weight" in tensors,
         subtract_mean="no_norm" not in tensors,
+        mean=_mean(tensors),
         **_block_sizes(tensors, first),
         **_ffn_sizes(tensors, [first]),
     )
@@ -86,6 +94,13 @@ def _unet_config(tensors: Tensors) -> UNetConfig:
     width, channels = tensors["conv_first.weight"].shape[:2]
     bias = "conv_first.bias" in tensors
     return UNetConfig(channels=channels, width=width, bias=bias, **columns, **_ffn_sizes(tensors, levels))
+
+
+def _mean(tensors: Tensors) -> tuple[float, float, float]:
+    if "mean" not in tensors:
+        return ATDConfig.mean
+    red, green, blue = (round(value, 4) for value in tensors["mean"].flatten().expand(3).tolist())
+    return red, green, blue
 
 
 def _head(tensors: Tensors, channels: int) -> tuple[Any, int]:

@@ -30,6 +30,7 @@ class Header:
 class Checkpoint:
     network: Network
     card: Card
+    assumed: str = ""  # what the file does not show, in a sentence
 
 
 def write_weights(path: Path, network: Network, card: Card, dtype: torch.dtype = torch.float32) -> None:

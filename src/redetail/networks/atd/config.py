@@ -61,6 +61,7 @@ class ATDConfig(LayerSettings):
     head: Literal["one-step", "pixel-shuffle", "nearest", "same-size"] = "pixel-shuffle"
     bottleneck: bool = False  # three narrow convolutions in place of each wide one
     subtract_mean: bool = True
+    mean: tuple[float, float, float] = (0.4488, 0.4371, 0.4040)  # of red, green and blue
     # Two settings of our own, which make small models learn quickly.
     skip: bool = False  # predict the difference from a bicubic enlargement
     stem: int = 1  # pixel-unshuffle the input by this factor

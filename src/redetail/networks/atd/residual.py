@@ -11,8 +11,6 @@ from redetail.networks.base import Layers, Network, conv, favour_detail, to_imag
 from redetail.ops.precision import full_precision
 from redetail.ops.resize import mirror_to_multiple
 
-RGB_MEAN = (0.4488, 0.4371, 0.4040)
-
 
 class ResidualConv(nn.Module):
     """One convolution or a bottleneck of three, added to a shortcut."""
@@ -48,7 +46,7 @@ class ATD(Network):
     def __init__(self, config: ATDConfig) -> None:
         super().__init__()
         self.config = config
-        mean = RGB_MEAN if config.subtract_mean and config.channels == 3 else [0.0]
+        mean = config.mean if config.subtract_mean and config.channels == 3 else [0.0]
         self.register_buffer("mean", torch.tensor(mean)[:, None, None], persistent=False)
         self.first = conv(config.channels * config.stem**2, config.width)
         self.first_norm = nn.LayerNorm(config.width)
@@ -56,8 +54,8 @@ class ATD(Network):
         self.last_norm = nn.LayerNorm(config.width)
         self.after_body = ResidualConv(config.width, config.bottleneck)
         self.head = make_head(config)
-        self.enlarge = nn.Upsample(scale_factor=config.scale, mode="bicubic")
         if config.skip:
+            self.enlarge = nn.Upsample(scale_factor=config.scale, mode="bicubic") if config.scale > 1 else nn.Identity()
             zeroed(self.head.last)
             favour_detail(self.first)
 
@@ -71,6 +69,6 @@ class ATD(Network):
         x = self.after_body(self.last_norm(x), to_map(full_precision(self.first, centred)))
         x = self.head(to_image(x))
         x = x.narrow(2, 0, image.shape[2] * config.scale).narrow(3, 0, image.shape[3] * config.scale)
-        if not config.skip and config.head != "same-size":
-            return x + self.mean
-        return x + (image if config.scale == 1 else self.enlarge(image))
+        if config.skip:
+            return x + self.enlarge(image)
+        return x + (image if config.head == "same-size" else self.mean)

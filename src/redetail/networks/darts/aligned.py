@@ -13,13 +13,14 @@ from redetail.networks.atd.residual import ATD
 from redetail.networks.base import Network, conv, to_image, to_map, zeroed
 from redetail.networks.darts.blocks import Stage, enlarged
 from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.darts.evidence import level
 from redetail.ops.pixels import grey
 from redetail.ops.precision import full_precision
 from redetail.ops.resize import blur, mirror_to, mirror_to_multiple, resize
 
 _DETAIL_GAIN = 16  # brings detail, a few levels in 255, near unit size
 _EVIDENCE = 14  # channels
-_CHANCE, _SURE = 0.04, 0.2  # between these supports the gate opens; look-alikes in an unrelated photo get about 0.06
+_CHANCE, _SURE = 0.04, 0.2  # between these supports the gate opens
 
 
 class Head(nn.Module):
@@ -85,7 +86,7 @@ def _evidence(image: Tensor, seen: Tensor, detail: Tensor, confidence: Tensor) -
     energies = torch.cat(
         [mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), offered], 1
     )
-    levels = [(blur(energies, sigma) + 2e-7).log() / 2 + 4.5 for sigma in (0.8, 2.5)]
+    levels = [level(blur(energies, sigma)) for sigma in (0.8, 2.5)]
     agreement = (levels[0][:, 2:3] - levels[0][:, 1:2]).tanh()
     signed = (torch.cat([grey(mismatch), fine_mismatch, texture], 1) * _DETAIL_GAIN).tanh()
     return torch.cat([confidence, *levels, agreement, signed], 1)

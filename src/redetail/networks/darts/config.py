@@ -22,7 +22,8 @@ class DARTSConfig:
     ratio: float = 4.0
     # The paper's ablations: λ frozen at 0, self-attention only, cross-attention only.
     attention: Literal["gated", "frozen", "self", "cross"] = "gated"
-    # Our three changes, for a reference that has been aligned.
+    # Our changes, for a reference that has been aligned.
+    blends: bool = False  # it improves another model's enlargement, at any scale
     base: ATDConfig | None = None  # a single-image network to build on; it is not trained
     closable: bool = False  # a match's confidence chooses between the reference's values and the input's
     like_with_like: bool = False  # plain windows meet plain ones, and shifted ones shifted
@@ -37,19 +38,21 @@ class DARTSConfig:
         require(
             self.width % math.lcm(self.heads, 4) == 0, f"width must be a multiple of 4 and of heads, not {self.width}"
         )
-        allowed = [(1, 2, 4)] if self.base is None else [(1,), (1, 2), (1, 2, 4)]
+        require(not (self.blends and self.base), "a model that blends has no base of its own")
+        allowed = [(1,)] if self.blends else [(1, 2, 4)] if self.base is None else [(1,), (1, 2), (1, 2, 4)]
         require(self.stages in allowed, f"stages must be {' or '.join(str(list(stages)) for stages in allowed)}")
         require(
-            self.base or not self.closable, "a closable gate needs confidences, which only a model with a base gets"
+            self.reference != "unaligned" or not self.closable,
+            "a closable gate needs confidences, which only a model that blends or has a base gets",
         )
         require(
             not self.base or (self.base.scale, self.base.channels) == (4, 3), "the base must be a ×4 colour network"
         )
 
     @property
-    def reference(self) -> Literal["unaligned", "aligned"]:
-        """What the network takes beside the image: a photo as it is, or one warped onto the image with confidences."""
-        return "aligned" if self.base else "unaligned"
+    def reference(self) -> Literal["unaligned", "aligned", "blended"]:
+        """What it takes: a photo as it is, one warped onto the image, or that and another model's enlargement."""
+        return "blended" if self.blends else "aligned" if self.base else "unaligned"
 
     @property
     def multiple(self) -> int:

@@ -1,5 +1,6 @@
 """DARTS as its paper describes it."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
@@ -33,20 +34,28 @@ class DARTS(Network):
         self.stages = nn.ModuleList(Stage(config, 3, first=factor == 1) for factor in config.stages)
         self.last = zeroed(conv(config.width, 3))
 
-    def forward(self, image: Tensor, reference: Tensor) -> Tensor:
-        """`reference` may have any size."""
+    def forward(self, image: Tensor, reference: Tensor, places: Tensor | None = None) -> Tensor:
+        """`reference` may have any size. Each stage sees its middle, or what lies at `places`, [B, 3, 2] in 0..1."""
         x = full_precision(self.first, mirror_to_multiple(image, self.config.window))
         height, width = x.shape[2:]
         for block in self.residual_blocks:
             x = block(x)
         x = to_map(x)
-        for factor, stage in zip(self.config.stages, self.stages, strict=True):
-            x = stage(x, middle(reference, factor * height, factor * width), None)
+        for number, (factor, stage) in enumerate(zip(self.config.stages, self.stages, strict=True)):
+            size = factor * height, factor * width
+            x = stage(x, middle(reference, *size) if places is None else _at(reference, *size, places[:, number]), None)
         residual = full_precision(self.last, to_image(x))
         return enlarged(image, 4) + residual[..., : 4 * image.shape[2], : 4 * image.shape[3]]
 
 
 def middle(reference: Tensor, height: int, width: int) -> Tensor:
-    """A view at full resolution. The paper's is random; here training moves the reference, so results repeat."""
+    """A view at full resolution. The paper's are random even in use; here only in training, so results repeat."""
     top, left = max(0, (reference.shape[-2] - height) // 2), max(0, (reference.shape[-1] - width) // 2)
     return mirror_to(reference[..., top:, left:], height, width)
+
+
+def _at(references: Tensor, height: int, width: int, places: Tensor) -> Tensor:
+    choices = [max(0, side - wanted) + 1 for side, wanted in zip(references.shape[2:], (height, width), strict=True)]
+    corners = (places * places.new_tensor(choices)).long().tolist()
+    views = (image[:, top:, left:] for image, (top, left) in zip(references, corners, strict=True))
+    return torch.stack([mirror_to(view, height, width) for view in views])

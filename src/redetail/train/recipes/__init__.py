@@ -95,7 +95,7 @@ def _adapted(donor: Config, wanted: Config) -> Config:
     if donor.kind != "atd":
         return donor
     if wanted.kind == "darts":
-        return replace(wanted, base=donor)
+        return wanted if wanted.blends else replace(wanted, base=donor)
     if donor.scale == wanted.scale:
         return donor
     if wanted.scale == 1:

@@ -66,6 +66,7 @@ _DARTS_L1 = Recipe(
     betas=(0.0, 0.99),
     warmup=0.3,
     schedule="cosine",
+    random_views=True,
 )
 
 _ABLATIONS = {

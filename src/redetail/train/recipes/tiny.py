@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from redetail.degrade import Jpeg, Mild, Noise
+from redetail.degrade import Everyday, Jpeg, Mild, Noise
 from redetail.networks.atd.presets import ATD_LIGHT, TINY
 from redetail.networks.darts.config import DARTSConfig
-from redetail.networks.presets import TINY_DARTS
+from redetail.networks.presets import TINY_BLENDER, TINY_DARTS
 from redetail.train.recipe import Recipe, Stage
 from redetail.train.recipes.papers import darts_ablation, main_ablation
 
@@ -38,6 +38,11 @@ _REFERENCE = replace(
     rate=8e-3, loss="psnr", validate_every=200,
 )  # fmt: skip
 
+_BLENDER = replace(
+    _REFERENCE, network=TINY_BLENDER, init="", degradation=Everyday(second_order=0.05), drawings=30, views=900,
+    steps=4500, batch=8, candidates=2, rate=6e-3, vector_rate=2e-3, validate_every=500,
+)  # fmt: skip
+
 _NARROW = replace(TINY, width=32, depths=(4,), heads=1, ratio=1.75)
 _BRIEF = replace(_X4, network=_NARROW, steps=600, growth=(), rate=2e-2)
 _SMALL_DARTS = DARTSConfig(width=32, residual_blocks=2, heads=2, depth=1, ratio=2.0)
@@ -68,6 +73,7 @@ RECIPES = {
     "atd-tiny-denoise-more": _DENOISE_MORE,
     "atd-tiny-dejpeg": _DEJPEG,
     "atd-tiny-dejpeg-more": replace(_DEJPEG, init="atd-tiny-dejpeg", seed=1, steps=900, rate=3e-3, vector_rate=1e-3),
+    "darts-tiny": _BLENDER,
     "darts-tiny-x4": _REFERENCE,
     **{f"brief-{name}": replace(_BRIEF, network=net) for name, net in main_ablation(_NARROW).items()},
     "brief-darts": _BRIEF_DARTS,

@@ -1,0 +1,43 @@
+// Small helpers for drawing. Text is only ever set as text.
+
+export const $ = (id) => document.getElementById(id);
+export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+// Touches only what differs, so that a screen reader does not hear it again and an open menu stays open.
+export function set(node, properties) {
+  for (const [name, value] of Object.entries(properties)) {
+    if (node[name] !== value && node.getAttribute(name) !== value) node[name] = value;
+  }
+}
+
+// Keeps one child for each item's id, so that focus survives a redraw.
+export function keyed(parent, items, make, fill) {
+  const kept = new Map([...parent.children].map((node) => [node.dataset.id, node]));
+  const wanted = new Set(items.map((item) => item.id));
+  for (const [id, node] of kept) if (!wanted.has(id)) node.remove();
+  items.forEach((item, index) => {
+    const node = kept.get(item.id) ?? make(item);
+    node.dataset.id = item.id;
+    if (parent.children[index] !== node) parent.insertBefore(node, parent.children[index] ?? null);
+    fill?.(node, item);
+  });
+}
+
+export function fillSelect(select, choices, value) {
+  keyed(
+    select,
+    choices,
+    ({ id }) => new Option("", id),
+    (option, { label }) => set(option, { textContent: label }),
+  );
+  set(select, { value });
+}
+
+export const removeButton = (label, onclick) =>
+  element("button", { className: "quiet", textContent: "✕", ariaLabel: label, title: label, onclick });

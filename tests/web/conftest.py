@@ -1,0 +1,94 @@
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
+
+from redetail import Options
+from redetail.web.app import open_app
+from tests.helpers import COMMAND
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]  # fmt: skip
+
+
+@pytest.fixture
+def client(tmp_path, monkeypatch):
+    (tmp_path / "server").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "server"))
+    with open_app(Options()) as app, TestClient(app, base_url="http://127.0.0.1:8765") as running:
+        yield running
+    assert not list((tmp_path / "server").glob("redetail-*"))
+
+
+class Server:
+    """The real command."""
+
+    def __init__(self, folder):
+        self.folder, self.port = folder, "0"
+
+    def start(self, *flags):
+        self.process = subprocess.Popen(
+            [*COMMAND, "serve", "--port", self.port, *flags],
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"TMPDIR": str(self.folder)},
+        )
+        found = next(filter(None, (re.search(r"http://127\.0\.0\.1:(\d+)/", line) for line in self.process.stderr)))
+        self.address, self.port = found[0], found[1]
+
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
+        return self.process.communicate()[1]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, plain_x2):
+    running = Server(tmp_path_factory.mktemp("server"))
+    running.start("-m", plain_x2)
+    yield running
+    assert "Traceback" not in running.stop(signal.SIGTERM)
+    assert not list(running.folder.glob("redetail-*"))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not CHROMIUM and "CI" not in os.environ:
+        pytest.skip("needs Chromium on the PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def open_page(browser, server):
+    problems, contexts = [], []
+
+    def opened(**options):
+        contexts.append(browser.new_context(**{"viewport": {"width": 1366, "height": 640}} | options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
+        page.on("request", lambda request: server.address in request.url or problems.append(request.url))
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.request.delete(f"{server.address}api/photos")
+        page.goto(server.address)
+        return page
+
+    yield opened
+    contexts[-1].request.delete(f"{server.address}api/photos")
+    for context in contexts:
+        context.close()
+    assert not problems
+
+
+@pytest.fixture
+def page(open_page):
+    return open_page()

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import archive, commands, networks, release, tiling, training
+from benchmarks import archive, commands, networks, page, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "large": commands.large_photo,
     "reference": commands.large_reference,
     "archive": archive.killed_and_spread,
+    "page": page.many_photos,
     "tiling": tiling.tiles_and_orders,
 }
 

@@ -25,7 +25,7 @@ def large_photo() -> None:
     with tempfile.TemporaryDirectory() as folder:
         small = None
         for size, suffix in (((1265, 949), "jpg"), ((4000, 3000), "jpg"), ((4000, 3000), "tif")):
-            _collage(size).save(Path(folder, "in.jpg"), quality=92)
+            collage(size).save(Path(folder, "in.jpg"), quality=92)
             seconds, peak = _run("upscale", Path(folder, "in.jpg"), "-o", Path(folder, f"out.{suffix}"), cap=MEMORY_CAP)
             each = seconds / size[0] / size[1]
             small = small or each
@@ -37,14 +37,14 @@ def large_photo() -> None:
 
 def large_reference() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        scene = _collage((4000, 3000))
+        scene = collage((4000, 3000)).resize((8000, 6000), Image.Resampling.LANCZOS)
         scene.rotate(7, Image.Resampling.BICUBIC).save(Path(folder, "sharp.jpg"), quality=92)
-        scene.crop((400, 300, 3400, 2550)).resize((500, 375)).save(Path(folder, "small.png"))
+        scene.crop((800, 600, 6800, 5100)).resize((500, 375)).save(Path(folder, "small.png"))
         seconds, peak = _run("upscale", Path(folder, "small.png"), "--ref", Path(folder, "sharp.jpg"))
-        print(f"500×375 with a 12-megapixel reference: {seconds:.0f} s, {peak:.0f} MB")
+        print(f"500×375 with a 48-megapixel reference: {seconds:.0f} s, {peak:.0f} MB")
 
 
-def _collage(size: tuple[int, int]) -> Image.Image:
+def collage(size: tuple[int, int]) -> Image.Image:
     """Copies of the sample, each turned and sized in its own way, so that no two parts are alike."""
     random, sample, canvas = np.random.default_rng(0), Image.open(SAMPLE).convert("RGBA"), Image.new("RGB", size)
     for _ in range(size[0] * size[1] // 15_000):

@@ -1,6 +1,6 @@
 """Puts a finished run's model into the package: in fp16, with a card whose scores are measured here.
 
-python scripts/bundle.py NAME RUN --test-sets FOLDER
+python scripts/bundle.py NAME RUN --test-sets FOLDER --after "what it started from"
 """
 
 import argparse
@@ -17,8 +17,13 @@ from redetail.weights.format import write_weights
 from redetail.weights.reading import read_checkpoint
 
 BUNDLED = Path(__file__).parents[1] / "src/redetail/weights/bundled"
-DATA = "Cloudinary's CID22 (CC BY-SA 4.0), CLIC 2025 (Unsplash License) and GB82 (CC0)"
-CLEAN, PHOTO = "Clean, sharp images, such as PNGs and raw exports", "Photos with JPEG damage, noise or slight blur"
+FIRST_DATA = "Cloudinary's CID22 (CC BY-SA 4.0), CLIC 2025 (Unsplash License) and GB82 (CC0)"
+DATA = (
+    f"{FIRST_DATA}; wallpapers of Ubuntu (CC BY-SA 3.0 or 4.0, CC BY 4.0), Pop!_OS (Unsplash License, CC BY-SA 4.0) "
+    "and Budgie (CC0); generated drawings"
+)
+CLEAN, PHOTO = "Clean, sharp images, such as PNGs and raw exports", "Mild damage, with a cautious, softer result"
+REAL = "Web images, phone shots and scans, with blur, noise or compression"
 
 # What each model is for, and the arguments of `redetail eval` whose results its card gives.
 CARDS = {
@@ -26,15 +31,18 @@ CARDS = {
     "atd-tiny-x3": (CLEAN, ["Set5"]),
     "atd-tiny-x2": (CLEAN, ["Set5"]),
     **{f"atd-tiny-photo-x{scale}": (PHOTO, ["Set14 --realistic"]) for scale in (2, 3, 4)},
+    **{f"atd-tiny-real-x{scale}": (REAL, ["Set14 --damaged"]) for scale in (2, 3, 4)},
+    "atd-tiny-camera": ("The noise of cameras and the grain of film", ["real/PolyU", "Set14 --sigma 0"]),
     "atd-tiny-denoise": (
-        "Noise of any strength, in colour or grey",
+        "Gaussian noise of any strength, in colour or grey",
         ["CBSD68 --sigma 25", "Set12 --sigma 25", "Set14 --sigma 0", "Set14 --realistic"],
     ),
     "atd-tiny-dejpeg": (
         "JPEG damage of any strength, in colour or grey",
         ["Classic5 --quality 10", "Urban20 --quality 10", "Urban20 --quality 40"],
     ),
-    "darts-tiny-x4": ("Enlarging with a sharp photo of the same thing, given with --ref", ["pairs"]),
+    "darts-tiny": ("Adds detail from a sharp photo of the same thing to any enlargement", ["pairs"]),
+    "darts-tiny-x4": ("Enlarging a clean input with a sharp photo of the same thing", ["pairs"]),
 }
 
 
@@ -53,10 +61,12 @@ def main() -> None:
     parser.add_argument("name", choices=CARDS)
     parser.add_argument("run", type=Path)
     parser.add_argument("--test-sets", type=Path, required=True)
+    parser.add_argument("--after", help="the recipes that came before this run, for the card")
     flags = parser.parse_args()
     checkpoint, path = read_checkpoint(flags.run / "model.safetensors"), BUNDLED / f"{flags.name}.safetensors"
     about, scored = CARDS[flags.name]
-    card = replace(checkpoint.card, about=about, data=DATA, licence="CC BY-SA 4.0")
+    recipe = "; then ".join(filter(None, [flags.after, checkpoint.card.recipe]))
+    card = replace(checkpoint.card, about=about, data=DATA, recipe=recipe, licence="CC BY-SA 4.0")
     write_weights(path, checkpoint.network, card, torch.float16)
     scores = tuple((arguments, score(path, flags.test_sets, arguments)) for arguments in scored)
     write_weights(path, checkpoint.network, replace(card, scores=card.scores + scores), torch.float16)

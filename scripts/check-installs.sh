@@ -17,7 +17,7 @@ sys.exit(redetail.cli.run(['upscale', '$checkout/samples/coffee.png', '-o', sys.
 
 try() { # a name, what to install, and the engine that it must end up with
   pip install -q --no-deps --no-cache-dir --target "$PWD/$1" "$2"
-  test -f "$1/redetail/py.typed" -a -f "$1/redetail/web/index.html"
+  test -f "$1/redetail/py.typed" -a -f "$1/redetail/web/page/main.js"
   # -S leaves out the environment's own copy of redetail, and the path then adds only its libraries back.
   PYTHONPATH="$PWD/$1:$(python -c 'import site; print(site.getsitepackages()[0])')" python -S -c "$main_job" "$PWD/$1" "$3"
 }

@@ -23,6 +23,9 @@ def test_examples_run(cli, tmp_path, monkeypatch, name):
     shutil.copytree(ROOT / "samples", "samples")
     for path, left in {"photo.jpg": 0, "sharp.png": 99, "photos/a.jpg": 50, "photos/trip/b.png": 150}.items():
         save(tmp_path / path, photo(48, 64, left=left))
+    if name == "training.md":  # large enough for a bundled recipe's patches
+        for path, left in {"photos/a.jpg": 50, "photos/trip/b.png": 150, "check/c.png": 0}.items():
+            save(tmp_path / path, photo(96, 96, 50, left))
     save(tmp_path / "small.png", np.array(Image.open("sharp.png").reduce(4)))
     for language, text in examples(PAGES[name]):
         if language == "toml":

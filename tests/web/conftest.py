@@ -13,6 +13,7 @@ from redetail.web.app import open_app
 from tests.helpers import COMMAND
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 QUIET = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -59,12 +60,20 @@ def server(tmp_path_factory, plain_x2):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    if not CHROMIUM and "CI" not in os.environ:
-        pytest.skip("needs Chromium on the PATH")
+def playwright():
     expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="session", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def browser(request, playwright):
+    path = {"chromium": CHROMIUM, "firefox": FIREFOX}[request.param]
+    if not path and "CI" not in os.environ:
+        pytest.skip(f"needs {request.param} on the PATH")
+    if request.param == "firefox":
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+    return playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The page in a real Chromium, against the real command."""
+"""The page in real browsers, against the real command."""
 
 import io
 import re
@@ -27,7 +27,13 @@ def restore(page):
     expect(page.locator("#download")).to_be_visible()
 
 
+def is_chromium(page):
+    return page.context.browser.browser_type.name == "chromium"
+
+
 def downloaded(page, selector):
+    if not is_chromium(page):  # playwright cannot reach a stock Firefox's downloads
+        return page.request.get(page.locator(selector).evaluate("link => link.href")).body()
     with page.expect_download() as download:
         page.locator(selector).click()
     return download.value.path().read_bytes()
@@ -38,7 +44,13 @@ def expect_drawn(images):
 
 
 def seen(page):
-    return np.array(Image.open(io.BytesIO(page.locator("#viewer").screenshot())).convert("RGB"))
+    return np.array(Image.open(io.BytesIO(page.locator("#viewer").screenshot(caret="initial"))).convert("RGB"))
+
+
+def real_input(page):
+    if not is_chromium(page):
+        pytest.skip("only Chromium can be sent real drops and touches")
+    return page.context.new_cdp_session(page)
 
 
 @pytest.fixture
@@ -117,7 +129,7 @@ def test_a_dropped_folder_and_a_pasted_picture(page, tmp_path):
         save(tmp_path / "album" / name, photo())
     (tmp_path / "album/notes.txt").write_text("text")
     data = {"items": [], "files": [str(tmp_path / "album")], "dragOperationsMask": 1}
-    browser = page.context.new_cdp_session(page)
+    browser = real_input(page)
     for kind in ("dragEnter", "dragOver", "drop"):
         browser.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
     expect(page.locator("#photos b")).to_have_text(["10.png", "9.jpg"])
@@ -230,10 +242,11 @@ def test_by_keyboard_alone(page, tmp_path, cup):
 
 def test_on_a_phone_in_the_dark_the_page_scrolls_over_the_picture(open_page, cup):
     page = open_page(viewport={"width": 340, "height": 640}, has_touch=True, is_mobile=True, color_scheme="dark")
+    browser = real_input(page)
     add(page, cup)
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 22, 23)"
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    browser, y = page.context.new_cdp_session(page), page.locator("#viewer").bounding_box()["y"] + 200
+    y = page.locator("#viewer").bounding_box()["y"] + 200
 
     def touch(*steps):
         for kind, points in (("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:]), ("touchEnd", [])):

@@ -43,7 +43,7 @@ def catalogue() -> dict[str, Entry]:
 def default_model(task: Task, scale: int | None = None, damaged: bool = False) -> str:
     """The bundled model for a task. `damaged` says that the input shows blur, noise or compression."""
     if task != "upscale":
-        return {"denoise": "atd-tiny-denoise", "dejpeg": "atd-tiny-dejpeg", "reference": "darts-tiny"}[task]
+        return {"denoise": "atd-tiny-camera", "dejpeg": "atd-tiny-dejpeg", "reference": "darts-tiny"}[task]
     name = f"{'atd-tiny-photo' if damaged else 'atd-tiny'}-x{4 if scale is None else scale}"
     if name not in catalogue():
         raise UsageError(

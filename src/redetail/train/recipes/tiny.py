@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from redetail.degrade import Everyday, Jpeg, Mild, Noise
+from redetail.degrade import Everyday, Jpeg, Mild, Noise, Sensor
 from redetail.networks.atd.presets import ATD_LIGHT, TINY
 from redetail.networks.darts.config import DARTSConfig
 from redetail.networks.presets import TINY_BLENDER, TINY_DARTS
@@ -18,6 +18,12 @@ _X4 = Recipe(
 _TUNING = replace(_X4, init="atd-tiny-x4", steps=1500, rate=5e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,))
 _PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
 
+_REAL_FIRST = replace(
+    _PHOTO, init="atd-tiny-photo-x4", degradation=Everyday(sigma=(1.2, 28.0)), drawings=70, grey=0.08, recoloured=0.15,
+    candidates=3, seed=4, steps=3500, growth=(Stage(0.6, 5, 48),), rate=7e-3, warmup=0.005, milestones=(0.15,),
+    perceptual=0.6, perceptual_form="resnet",
+)  # fmt: skip
+
 _DENOISE = replace(
     _X4, network=replace(TINY, scale=1, stem=2), degradation=Noise(sigma=(5, 50), rounded=0.3, camera=0.22),
     grey=0.25, untouched=0.07, candidates=2, steps=5500, batch=12, patch=48, growth=(Stage(0.8, 6, 80),),
@@ -27,6 +33,10 @@ _DENOISE_MORE = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Noise(sigma=(5, 50), rounded=0.2, camera=0.12), untouched=0.04,
     grey=0.2, seed=2, candidates=5, steps=7500, rate=6e-3, vector_rate=1.2e-3, warmup=0.02, milestones=(0.1,),
     growth=(Stage(0.6, 6, 80),),
+)  # fmt: skip
+_CAMERA = replace(
+    _DENOISE_MORE, degradation=Sensor(), drawings=40, grey=0.1, untouched=0.07, recoloured=0.35, softened=0.45,
+    candidates=2, seed=5, steps=4024, batch=8, patch=64, growth=(Stage(0.7, 5, 96),), warmup=0.005, milestones=(0.15,),
 )  # fmt: skip
 _DEJPEG = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Jpeg(quality=(6, 85), full_chroma=0.2, off_grid=0.2),
@@ -69,8 +79,10 @@ RECIPES = {
         f"atd-tiny-photo-x{s}": replace(_PHOTO, network=replace(TINY, scale=s), init=f"atd-tiny-x{s}")
         for s in (2, 3, 4)
     },
+    "atd-tiny-real-x4-first": _REAL_FIRST,
     "atd-tiny-denoise": _DENOISE,
     "atd-tiny-denoise-more": _DENOISE_MORE,
+    "atd-tiny-camera": _CAMERA,
     "atd-tiny-dejpeg": _DEJPEG,
     "atd-tiny-dejpeg-more": replace(_DEJPEG, init="atd-tiny-dejpeg", seed=1, steps=900, rate=3e-3, vector_rate=1e-3),
     "darts-tiny": _BLENDER,

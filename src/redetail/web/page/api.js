@@ -28,20 +28,20 @@ export async function upload(path, file, fields = {}) {
       return await call("POST", path, form);
     } catch (refusal) {
       if (refusal.status === 429) await new Promise((resume) => setTimeout(resume, 1000));
-      else throw (await isReadable(file)) ? named(refusal, file) : unreadable(file);
+      else throw refusal.status !== 422 && (await isReadable(file)) ? named(refusal, file) : unreadable(file);
     }
   }
 }
 
-// A browser reports a file that has changed since it was chosen as a network failure.
-const isReadable = (file) =>
-  file
-    .slice(0, 1)
+// Of a file that has changed since it was chosen, Chromium reports a network failure, and Firefox sends a broken form.
+async function isReadable(file) {
+  const end = await file
+    .slice(-1)
     .arrayBuffer()
-    .then(
-      () => true,
-      () => false,
-    );
+    .catch(() => null);
+  return end?.byteLength === Math.min(1, file.size);
+}
+
 const unreadable = (file) => new Error(`${file.name} has changed or moved since you chose it; add it again.`);
 const named = (error, file) =>
   error.message.includes(file.name) ? error : new Error(`${file.name}: ${error.message}`);

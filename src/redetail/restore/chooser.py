@@ -16,7 +16,7 @@ from redetail.restore.guards import exposure_gain
 WEIGHTS = Path(__file__).with_name("chooser.safetensors")
 PATCH = 48
 MOST_PATCHES = 8  # each way
-THRESHOLD = 0.75  # log odds; a clean picture loses more by the wrong model than a barely damaged one does
+THRESHOLD = 0.25  # log odds; a clean picture loses more by the wrong model than a barely damaged one does
 
 
 class Chooser(nn.Module):

@@ -1,9 +1,10 @@
-"""Files that version 1 of each format wrote. Never regenerate them: every later release must open them as they are."""
+"""Files that each version of a format wrote. Never regenerate them: every later release must open them as they are."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -35,8 +36,9 @@ def test_aligned_weights_give_what_they_gave_for_the_same_matches():
     assert difference(model(stored("input"), ref=[stored("reference")]), stored("aligned-output")).mean() < 0.75
 
 
-def test_a_run_resumes_from_its_recipe_and_pack(cli, tmp_path):
-    run = shutil.copytree(STORED / "run", tmp_path / "run")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_run_resumes_from_its_recipe_and_pack(cli, tmp_path, version):
+    run = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")
     result = cli("train", STORED / "recipe.toml", "--data", STORED / "pack.zip", "-o", run, "--steps", 4, "--json")
     assert result.json["steps"] == 4 and "going on from step 3" in result.err
     assert result.err.count("change of") == 1

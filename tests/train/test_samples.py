@@ -5,12 +5,13 @@ import pytest
 import torch
 
 from redetail.degrade import Noise
+from redetail.degrade.near_misses import near_miss
 from redetail.degrade.steps import reduce
 from redetail.train.drawings import drawings
 from redetail.train.images import Source, cached
 from redetail.train.recipe import Stage
 from redetail.train.recipes import BUILT_IN
-from redetail.train.samples import Samples
+from redetail.train.samples import Samples, seeded
 from tests.helpers import photo
 
 SMOKE = BUILT_IN["smoke"]
@@ -74,3 +75,19 @@ def test_drawings_repeat_and_have_flat_colour_and_hard_edges():
     for picture in pictures:
         steps = np.abs(np.diff(picture.astype(int), axis=1)).max(2)
         assert (steps <= 1).mean() > 0.5 and (steps > 40).mean() > 0.005
+
+
+def test_the_papers_darts_gets_new_places_for_its_views_with_every_sample(drawn):
+    places = torch.stack([sample[3] for sample in drawn(BUILT_IN["darts"], photo(48, 48), photo(48, 48))])
+    assert places.shape == (8, 3, 2) and len(places.unique()) == 48
+
+
+def test_an_image_is_drawn_as_often_as_it_is_large(tmp_path):
+    images = [np.full((30, width, 3), level, np.uint8) for width, level in ((30, 0), (90, 255))]
+    samples = Samples([cached(Source(str(x.shape), "", lambda x=x: [x]), tmp_path) for x in images], SMOKE)
+    assert np.mean([samples[step, 0, Stage(0, 2, 4)][0].mean() for step in range(200)]) == pytest.approx(0.75, abs=0.08)
+
+
+def test_a_near_miss_differs_in_a_few_small_places():
+    changed = [np.not_equal(*near_miss(photo(190, 190, 0, 0), 3, seeded(n))).any(2).mean() for n in range(5)]
+    assert min(changed) > 0.005 and max(changed) < 0.25

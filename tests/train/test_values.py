@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import nn
 
+from redetail.networks import build
 from redetail.train import adversarial
 from redetail.train.adversarial import UNetDiscriminator, WaveletDiscriminator, haar
 from redetail.train.loop import take_step
@@ -199,3 +200,33 @@ def test_a_discriminator_learns(kind):
         discriminator.own_loss(real, generated, step, seeded(step)).backward()
         optimiser.step()
     assert discriminator.generator_loss(generated) > discriminator.generator_loss(real) + 0.2
+
+
+def test_a_step_shows_the_discriminator_the_right_sides_and_leaves_nothing_behind(monkeypatch):
+    network, (target, image), shown = nn.Conv2d(3, 3, 1), torch.rand(2, 2, 3, 16, 16), []
+    network.register_buffer("calls", torch.zeros(()))
+    network.register_forward_hook(lambda module, *_: setattr(module, "calls", module.calls + 1))
+    own_loss = WaveletDiscriminator.own_loss
+    monkeypatch.setattr(WaveletDiscriminator, "own_loss", lambda *given: shown.append(given[1]) or own_loss(*given))
+    state, *_ = step_with(replace(PLAIN, adversarial=0.3, discriminator_width=4), network, [target, image], step=1)
+    assert torch.equal(*shown, target) and state.average.calls == 1
+    assert all(parameter.grad is None for parameter in (*network.parameters(), *state.discriminator.parameters()))
+
+
+def test_the_cosine_schedule():
+    recipe = replace(PLAIN, schedule="cosine", milestones=(0.2,))
+    assert [recipe.rate_factor(at) for at in (0.1, 0.4, 0.8)] == pytest.approx([1, 0.85355, 0.14645], abs=1e-5)
+
+
+def test_the_average_is_what_is_saved(tmp_path):
+    state = State(PLAIN, build(PLAIN.network), CPU)
+    state.data = {"name": "test"}
+    state.average.first.bias.fill_(7)
+    state.save(tmp_path)
+    assert load_file(tmp_path / "model.safetensors")["first.bias"].eq(7).all()
+
+
+@pytest.mark.parametrize(("perceptual", "improved"), [(0.0, [True, True, False]), (1.0, [True, False, True])])
+def test_the_best_is_by_psnr_or_else_by_a_perceptual_loss(perceptual, improved):
+    state = State(replace(PLAIN, perceptual=perceptual), nn.Conv2d(3, 3, 1), CPU)
+    assert [state.record({"psnr": value, "held_out_loss": value}) for value in (2, 3, 1)] == improved

@@ -62,10 +62,17 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--test-sets", type=Path, required=True)
     parser.add_argument("--after", help="the recipes that came before this run, for the card")
+    parser.add_argument("--mix", nargs=2, metavar=("SHARE", "RUN"), help="take this share of each weight from that run")
     flags = parser.parse_args()
     checkpoint, path = read_checkpoint(flags.run / "model.safetensors"), BUNDLED / f"{flags.name}.safetensors"
     about, scored = CARDS[flags.name]
     recipe = "; then ".join(filter(None, [flags.after, checkpoint.card.recipe]))
+    if flags.mix:  # ESRGAN's network interpolation, which tames an adversarial stage
+        share, other = float(flags.mix[0]), read_checkpoint(Path(flags.mix[1], "model.safetensors"))
+        for own, theirs in zip(checkpoint.network.parameters(), other.network.parameters(), strict=True):
+            own.data.lerp_(theirs.data, share)
+        recipe += f"; mixed with {share:.0%} of the weights after {other.card.recipe}"
+        checkpoint = replace(checkpoint, card=replace(checkpoint.card, scores=()))
     card = replace(checkpoint.card, about=about, data=DATA, recipe=recipe, licence="CC BY-SA 4.0")
     write_weights(path, checkpoint.network, card, torch.float16)
     scores = tuple((arguments, score(path, flags.test_sets, arguments)) for arguments in scored)

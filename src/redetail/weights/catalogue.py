@@ -44,7 +44,7 @@ def default_model(task: Task, scale: int | None = None, damaged: bool = False) -
     """The bundled model for a task. `damaged` says that the input shows blur, noise or compression."""
     if task != "upscale":
         return {"denoise": "atd-tiny-camera", "dejpeg": "atd-tiny-dejpeg", "reference": "darts-tiny"}[task]
-    name = f"{'atd-tiny-photo' if damaged else 'atd-tiny'}-x{4 if scale is None else scale}"
+    name = f"{'atd-tiny-real' if damaged else 'atd-tiny'}-x{4 if scale is None else scale}"
     if name not in catalogue():
         raise UsageError(
             f"no bundled model enlarges ×{scale}; choose 2, 3 or 4, and use --outscale for any other factor"

@@ -7,7 +7,7 @@ from redetail.networks.atd.presets import ATD_LIGHT, TINY
 from redetail.networks.darts.config import DARTSConfig
 from redetail.networks.presets import TINY_BLENDER, TINY_DARTS
 from redetail.train.recipe import Recipe, Stage
-from redetail.train.recipes.papers import darts_ablation, main_ablation
+from redetail.train.recipes.papers import after, darts_ablation, main_ablation
 
 # The excluded image is a screenshot of a game.
 _X4 = Recipe(
@@ -20,9 +20,21 @@ _PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
 
 _REAL_FIRST = replace(
     _PHOTO, init="atd-tiny-photo-x4", degradation=Everyday(sigma=(1.2, 28.0)), drawings=70, grey=0.08, recoloured=0.15,
-    candidates=3, seed=4, steps=3500, growth=(Stage(0.6, 5, 48),), rate=7e-3, warmup=0.005, milestones=(0.15,),
+    candidates=3, seed=4, steps=3396, growth=(Stage(0.6, 5, 48),), rate=7e-3, warmup=0.005, milestones=(0.15,),
     perceptual=0.6, perceptual_form="resnet",
 )  # fmt: skip
+_REAL_TUNING = replace(
+    _REAL_FIRST, init=after("atd-tiny-real-x4-first"), batch=6, patch=40, growth=(), warmup=0.02, milestones=(0.1,),
+    sharpened=0.2,
+)  # fmt: skip
+_REAL_ADVERSARIAL = replace(
+    _REAL_TUNING, seed=8, steps=1453, batch=5, rate=3e-3, vector_rate=8e-4, warmup=0.03, milestones=(0.2,),
+    sharpened=0.45, perceptual=0.8, adversarial=0.01, discriminator="u-net", discriminator_width=24,
+)  # fmt: skip
+_REAL_X2 = replace(_REAL_TUNING, network=replace(TINY, scale=2), seed=6, steps=1406, rate=5e-3)
+_REAL_X3 = replace(
+    _REAL_TUNING, network=replace(TINY, scale=3), init=after("atd-tiny-real-x2"), seed=7, steps=911, rate=4e-3
+)
 
 _DENOISE = replace(
     _X4, network=replace(TINY, scale=1, stem=2), degradation=Noise(sigma=(5, 50), rounded=0.3, camera=0.22),
@@ -80,6 +92,9 @@ RECIPES = {
         for s in (2, 3, 4)
     },
     "atd-tiny-real-x4-first": _REAL_FIRST,
+    "atd-tiny-real-x4": _REAL_ADVERSARIAL,
+    "atd-tiny-real-x2": _REAL_X2,
+    "atd-tiny-real-x3": _REAL_X3,
     "atd-tiny-denoise": _DENOISE,
     "atd-tiny-denoise-more": _DENOISE_MORE,
     "atd-tiny-camera": _CAMERA,

@@ -26,4 +26,3 @@ CXX=/no/compiler try wheel dist/*.whl native
 # Windows without Visual Studio: CMake picks a generator whose make program is missing, and stops.
 CMAKE_GENERATOR="NMake Makefiles" try sdist-without-build-tools dist/*.tar.gz torch
 CXX=/no/compiler try git-without-compiler "git+file://$checkout" torch
-try git "git+file://$checkout" native

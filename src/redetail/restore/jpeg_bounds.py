@@ -10,6 +10,7 @@ from redetail.imaging.jpeg import BLOCK, JpegTables
 from redetail.ops.pixels import Pixels, grey, to_tensor
 
 EXAMINED = 1024  # the side of the part that is searched for older blocks
+PLAIN_BLOCKS = 2.0  # levels, as at quality 30 or so; fainter ones are in many a good original
 REACH = 0.5  # of a step: rounding moved no coefficient farther
 NETWORK_ERROR = 3.0  # levels; steps much finer than a network's own error are better left alone
 DOUBT = 0.6  # of a step: a block that the network would move this far on average is trusted by half
@@ -24,7 +25,7 @@ def was_coarser_before(colour: Pixels, tables: JpegTables) -> bool:
     """Whether it shows blocks that its tables cannot explain: a coarse JPEG was saved again, and they bound nothing."""
     top, left = (max(0, side - EXAMINED) // 2 for side in colour.shape[:2])
     levels = 255 * grey(to_tensor(colour[top : top + EXAMINED, left : left + EXAMINED]))[0]
-    explained = max(0.8, 0.3 + 0.08 * float(tables.steps[0].mean()))
+    explained = max(PLAIN_BLOCKS, 0.3 + 0.08 * float(tables.steps[0].mean()))
     return min(levels.shape) >= 12 * BLOCK and min(_blockiness(levels), _blockiness(levels.T)) > explained
 
 

@@ -1,6 +1,5 @@
 """Whole commands, from start to exit."""
 
-import os
 import resource
 import subprocess
 import sys
@@ -57,10 +56,14 @@ def collage(size: tuple[int, int]) -> Image.Image:
 def _run(*arguments: object, cap: int | None = None) -> tuple[float, float]:
     """Seconds, and peak resident megabytes."""
     started = time.perf_counter()
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    # The command reports its own peak, since a child's `ru_maxrss` starts from its parent's.
+    script = (
+        "import sys, redetail.cli as c; s = c.run(sys.argv[1:]); print(open('/proc/self/status').read()); sys.exit(s)"
+    )
+    process = subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
     if cap:
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    report, _ = process.communicate()
+    if process.returncode:
         raise SystemExit(f"redetail {arguments[0]} failed")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+    return time.perf_counter() - started, int(report.split("VmHWM:")[1].split()[0]) * 1024 / 1e6

@@ -1,20 +1,22 @@
 """Today's code beside the first release, in turns, on the same weights and each one's default engine."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 
 import redetail
 from benchmarks.measuring import matrix_rate, operations, print_header, print_row
 from redetail.backends import choose_backend
 from redetail.networks.presets import build_network
-from redetail.weights.card import Card
-from redetail.weights.format import write_weights
+from redetail.weights.card import HEADER_KEY
 
 RELEASE = "7e5a104"
 CASES = {  # preset, batch, side, turns
@@ -37,7 +39,9 @@ def against_release(baseline: Path | None = None) -> None:
         for name, (preset, batch, side, turns) in CASES.items():
             torch.manual_seed(0)
             network, path = build_network(preset), Path(folder, "model.safetensors")
-            write_weights(path, network, Card("restore"))
+            config = {key: value for key, value in asdict(network.config).items() if key != "mean"}  # new since then
+            header = json.dumps({"version": 1, "config": config, "card": {"task": "restore"}})
+            save_file(network.state_dict(), path, {HEADER_KEY: header})
             (old, old_memory), (new, new_memory) = _in_turns(packages, [path, batch, side], turns)
             # A backward pass has twice the products of a forward one.
             share = operations(network.config, side) * (3 * batch if batch > 1 else 1) / new / rate / 1e9

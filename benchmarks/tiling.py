@@ -9,9 +9,12 @@ import torch
 from torch import Tensor
 
 import redetail
-from redetail.evaluate.protocols import choose_protocol
-from redetail.evaluate.scoring import Scorer, find_set
+from redetail.degrade import Bicubic
+from redetail.evaluate.protocols import Protocol
+from redetail.imaging.layouts import find_data
 from redetail.ops.attention import GroupAttention
+from redetail.ops.pixels import to_pixels, to_tensor
+from redetail.restore.run import Run, Treatment
 from redetail.restore.tiles import Tiling
 
 BLOCK = 32
@@ -33,17 +36,19 @@ def tiles_and_orders() -> None:
         ],
         "atd-tiny-x2": [whole, Tiling()],
     }
-    items = find_set(Path(os.environ["REDETAIL_TEST_DATA"], "data/Urban20"))
+    items = find_data(Path(os.environ["REDETAIL_TEST_DATA"], "data/Urban20")).items
     for name, settings in cases.items():
         model = redetail.load(name)
-        protocol = choose_protocol(model.scale, None, None, False, False)
+        protocol = Protocol("", Bicubic(), model.scale)
+        pairs = [protocol.pair(item)[:2] for item in items]
         for setting in settings:
             groups = [module for module in model.network.modules() if isinstance(module, GroupAttention)]
             hooks = [
                 group.register_forward_pre_hook(_reordering(setting)) for group in groups if isinstance(setting, str)
             ]
-            scorer = Scorer(protocol, model.network, whole if isinstance(setting, str) else setting)
-            score = fmean(row.scores["psnr"] for index in range(len(items)) for row in scorer.rows(items, index))
+            tiling, guarded = whole if isinstance(setting, str) else setting, Treatment(guarded=True)
+            results = ((Run(model.network, to_pixels(small), tiling, treatment=guarded), big) for big, small in pairs)
+            score = fmean(protocol.scores(to_tensor(run.whole()), target)["psnr"] for run, target in results)
             print(f"{name}, {setting}: {score:.3f} dB", flush=True)
             for hook in hooks:
                 hook.remove()

@@ -48,8 +48,9 @@ CARDS = {
 
 def score(model: Path, test_sets: Path, arguments: str) -> float:
     name, *flags = arguments.split()
+    listed = test_sets / f"{name}.txt"
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        if run(["eval", str(test_sets / name), *flags, "-m", str(model), "--json"]):
+        if run(["eval", str(listed if listed.exists() else test_sets / name), *flags, "-m", str(model), "--json"]):
             raise SystemExit(f"could not score {arguments}")
     (result,) = json.loads(output.getvalue())["sets"]
     print(arguments, {key: value for key, value in result.items() if key != "images"}, flush=True)

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -43,3 +44,7 @@ def test_examples_run(cli, tmp_path, monkeypatch, name):
 def test_links_lead_somewhere(name):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
     assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
+
+
+def test_the_benchmarks_still_import():
+    assert all(map(callable, import_module("benchmarks.__main__").BENCHMARKS.values()))

@@ -16,6 +16,7 @@ from redetail.ops.pixels import grey, with_channels
 from redetail.ops.resize import blur
 
 MOST_USED = 8  # references; of more, those that match the most
+_BAND = 64  # rows of the input that are painted at a time
 _SPAN = 2 * STRIDE  # input pixels that a cell paints, so that four cells share each pixel
 
 
@@ -82,6 +83,11 @@ class Matches:
     def render(self, rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
         """For a part of the input: the warped reference [3, sH, sW], in the input's exposure and colours, and the
         confidence [2, H, W], which is each match's own score and its support."""
+        bands = (slice(top, min(top + _BAND, rows.stop)) for top in range(rows.start, rows.stop, _BAND))
+        warped, confidence = zip(*(self._render(band, columns) for band in bands), strict=True)
+        return torch.cat(warped, 1), torch.cat(confidence, 1)
+
+    def _render(self, rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
         near = _cells_near(rows, columns)
         scores, support, scale = self.scores[near], self.support[near], self.scale
 

@@ -69,7 +69,9 @@ class Pyramid:
     def _colour(self, scale: int, level: int) -> Tensor:
         if level not in self._colours:
             step = step_of(level) / scale
-            image = self._image if step < 1.01 * self._spacing else resize(self._image, *self._size(step))
+            image = self._image
+            if step >= 1.01 * self._spacing:  # a plane at a time, to spare memory
+                image = torch.stack([resize(plane, *self._size(step)) for plane in image])
             self._colours[level] = with_channels(image, 3)
         return self._colours[level]
 

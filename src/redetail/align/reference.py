@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.align.pyramid import Pyramid
-from redetail.ops.pixels import Pixels, colour_of, grey, to_tensor
+from redetail.ops.pixels import Pixels, colour_of, grey, peak
 
 OVERVIEW_PIXELS = 3e6
 _BAND = 32  # reduced rows at a time, so that a large photo is never whole as floats
@@ -39,6 +39,12 @@ class Reference:
 
 
 def _pooled(pixels: Pixels, spacing: int, convert: Callable[[Tensor], Tensor] = lambda band: band) -> Tensor:
-    rows = colour_of(pixels)[: len(pixels) // spacing * spacing]
-    bands = (to_tensor(rows[top : top + _BAND * spacing]) for top in range(0, len(rows), _BAND * spacing))
-    return torch.cat([convert(F.avg_pool2d(band, spacing)) for band in bands], 1)
+    colour, (height, width) = colour_of(pixels), (side // spacing for side in pixels.shape[:2])
+    result = torch.empty(len(convert(torch.empty(colour.shape[2], 1, 1))), height, width)
+    for top in range(0, height, _BAND):
+        band = colour[top * spacing : min(height, top + _BAND) * spacing, : width * spacing]
+        rows = torch.from_numpy(band.reshape(-1, spacing, *band.shape[1:]).sum(1, dtype=np.float32)).permute(2, 0, 1)
+        result[:, top : top + _BAND] = convert(
+            sum((rows[..., x::spacing] for x in range(1, spacing)), rows[..., ::spacing])
+        )
+    return result.div_(spacing**2 * peak(pixels.dtype))

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from redetail.align.reference import Reference
@@ -64,8 +64,7 @@ class Pipeline:
         self.models = Models(
             loader_for(options), options.task, options.model, options.scale, options.outscale, len(options.ref)
         )
-        # Only the last one read stays whole in memory.
-        read = lru_cache(1)(partial(_read_reference, max_pixels=options.max_pixels))
+        read = partial(_read_reference, max_pixels=options.max_pixels)
         self._references = [Reference(read(path), partial(read, path)) for path in self._reference_paths]
         self._settings: Settings = {
             "weights": self.models.digest,

@@ -10,14 +10,17 @@ from redetail.align.matches import Matches
 from redetail.align.reference import Reference
 from redetail.errors import require
 from redetail.networks.base import Network
-from redetail.networks.darts.evidence import evidence_for
+from redetail.networks.darts.evidence import CELL, evidence_for
 from redetail.ops.pixels import Pixels, grey, to_tensor, with_channels
-from redetail.ops.resize import blur, resize
+from redetail.ops.resize import blur, mirror_to, resize
 from redetail.restore.alpha import spread_visible
 from redetail.restore.forward import forward
+from redetail.restore.tiles import Tiling, run_tiled
 
 Enlarge = Callable[[Tensor], Tensor]  # of one image, [C, H, W]
 Place = tuple[slice, slice]  # rows and columns of the input
+
+_PIECES = Tiling(128, margin=8, blend=4)  # in cells of the evidence
 
 
 class Guide:
@@ -81,12 +84,29 @@ class Blended(Matched):
     def improved(self, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> Tensor:
         if not self.matches.any_near(*place):
             return single
-        warped, *others = offer(self.matches, single, image, place, enlarge)
-        result = forward(self._blender, single[None], [part[None] for part in (warped, *others)], lambda note: None)[0]
+        warped, imagined, evidence = offer(self.matches, single, image, place, enlarge)
+        result = self._blended([single, warped, imagined], evidence)
         way, gone = grey(warped) - grey(single), grey(result - single)
         along, length = blur(F.avg_pool2d(torch.cat([gone * way, way * way]), self.matches.scale), 1.0)
         self.taken[0][place] = (along / (length + 1e-6)).clamp(0, 1)
         return result
+
+    def _blended(self, pictures: list[Tensor], evidence: Tensor) -> Tensor:
+        """In small pieces, since the blender keeps dozens of planes of the result's size."""
+
+        def piece(rows: slice, columns: slice) -> Tensor:
+            cells = evidence[:, rows, columns]
+            parts = [
+                x[:, CELL * rows.start : CELL * rows.stop, CELL * columns.start : CELL * columns.stop] for x in pictures
+            ]
+            first, *others = (x[None] for x in (*parts, cells))
+            blended = forward(self._blender, first, others, lambda note: None)[0]
+            return mirror_to(blended, CELL * cells.shape[1], CELL * cells.shape[2])
+
+        _, height, width = pictures[0].shape
+        return torch.cat(list(run_tiled(piece, evidence.shape[1], evidence.shape[2], CELL, _PIECES)), 1)[
+            :, :height, :width
+        ]
 
 
 def offer(matches: Matches, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> list[Tensor]:

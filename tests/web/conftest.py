@@ -83,7 +83,8 @@ def open_page(browser, server):
     def opened(**options):
         contexts.append(browser.new_context(**{"viewport": {"width": 1366, "height": 640}} | options))
         page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: problems.append(error))
+        # In Firefox, a screenshot adds a style of playwright's own, which the page rightly blocks.
+        page.on("pageerror", lambda error: "blocked an inline style" in str(error) or problems.append(error))
         page.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
         page.on("request", lambda request: server.address in request.url or problems.append(request.url))
         page.on("dialog", lambda dialog: dialog.accept())

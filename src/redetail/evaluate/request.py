@@ -48,7 +48,9 @@ class Request:
         """`name` is a model, "bicubic" for none, "auto" for what `upscale` would choose, or "" for the usual one."""
         paired = bool(data.input_folder)
         name = name or self._usual_model(data)
-        model = None if name in ("bicubic", "auto") else at_scale(load(name), self._scale(data))
+        model = None if name in ("bicubic", "auto") else load(name)
+        if model and model.task == "reference":  # only such a model may take its scale from the set
+            model = at_scale(model, self._scale(data))
         scale = model.scale if model else self._scale(data)
         require(self.scale in (None, scale), f"{name} enlarges ×{scale}, not ×{self.scale}; choose another model")
         protocol = choose_protocol(

@@ -150,9 +150,12 @@ class Album:
         self._drop_preview(entry)
         shutil.rmtree(self.entries.pop(id).folder, ignore_errors=True)
 
-    def close(self) -> None:
+    def clear(self) -> None:
         for id in list(self.entries):
             self.remove(id)
+
+    def close(self) -> None:
+        self.clear()
         self._previews.close()
 
     def _job(self, entry: Entry, crop: Crop | None) -> WebJob:

@@ -57,8 +57,7 @@ def album_routes(album: Album, pictures: Pictures) -> APIRouter:
     @router.delete("")
     def remove_all() -> State:
         with album.lock:
-            for id in list(album.entries):
-                album.remove(id)
+            album.clear()
             return album.state()
 
     @router.post("/results")

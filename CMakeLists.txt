@@ -51,6 +51,6 @@ check_cxx_source_compiles("
   int main() {}" TARGETS_X86_64)
 if(TARGETS_X86_64)
   add_kernels(_avx2 -mavx2 -mfma)
-  # Its bf16 instructions run only when asked for, so it also serves processors without them.
-  add_kernels(_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma)
+  # Its bf16 and VNNI instructions run only when asked for, so it also serves processors without them.
+  add_kernels(_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mavx512vnni -mfma)
 endif()

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.release_worker import megabytes
+
 COMMAND = [sys.executable, "-m", "redetail"]
 SAMPLE = Path(__file__).parents[1] / "samples" / "coffee.png"
 MEMORY_CAP = 3_000_000_000
@@ -66,4 +68,4 @@ def _run(*arguments: object, cap: int | None = None) -> tuple[float, float]:
     report, _ = process.communicate()
     if process.returncode:
         raise SystemExit(f"redetail {arguments[0]} failed")
-    return time.perf_counter() - started, int(report.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return time.perf_counter() - started, megabytes("VmHWM", report)

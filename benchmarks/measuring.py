@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.release_worker import megabytes
 from redetail.backends import Backend, choose_backend
-from redetail.backends.native.backend import NativeBackend
+from redetail.backends.choice import native_backend
 from redetail.backends.native.library import instruction_sets
 from redetail.networks import Config, build
 
@@ -55,10 +55,14 @@ def cost_of(work: Callable[[], object], device: str = "cpu", patience: float = 3
 
 
 def backends_to_compare(device: str) -> list[Backend]:
-    """PyTorch's in fp32, the kernels that a processor with AVX2 alone would run, and the default, without repeats."""
-    avx2 = [NativeBackend(instruction_set="avx2")] if device == "cpu" and "avx2" in instruction_sets() else []
+    """PyTorch's in fp32, what a processor with AVX2 alone would run, and the default engine in fp32 and as it is."""
+    avx2 = [native_backend("avx2", "int16")] if device == "cpu" and "avx2" in instruction_sets() else []
     target = torch.device(device)
-    return list(dict.fromkeys([choose_backend(target, "fp32", "torch"), *avx2, choose_backend(target)]))
+    return list(
+        dict.fromkeys(
+            [choose_backend(target, "fp32", "torch"), *avx2, choose_backend(target, "fp32"), choose_backend(target)]
+        )
+    )
 
 
 def label(runner: str | Backend) -> str:

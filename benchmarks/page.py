@@ -9,6 +9,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.commands import collage
+from benchmarks.release_worker import megabytes
 from tests.web.conftest import CHROMIUM, QUIET, Server
 
 COUNT = 50
@@ -44,7 +45,7 @@ def many_photos() -> None:
                 page.get_by_text("Done", exact=True).nth(done - 1).wait_for(timeout=0)
                 page.locator(".card").nth(done - 1).click()
                 status = Path(f"/proc/{server.process.pid}/status").read_text()
-                memory.append(f"{int(status.split('VmHWM:')[1].split()[0]) / 977:.0f}")
+                memory.append(f"{megabytes('VmHWM', status):.0f}")
             seconds, gaps = time.perf_counter() - started, sorted(page.evaluate("gaps"))
             with page.expect_download() as download:
                 page.locator("#download-all").click()

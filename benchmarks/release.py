@@ -32,7 +32,7 @@ def against_release(baseline: Path | None = None) -> None:
     """`baseline` is a folder that holds the release's package, built. Without one, it is installed from git."""
     backend = choose_backend(torch.device("cpu"))
     rate = matrix_rate(backend.dtype, "cpu")
-    print(f"torch's matrix rate in {backend.precision}: {rate:.0f} GFLOP/s\n")
+    print(f"torch's matrix rate in {backend.dtype}: {rate:.0f} GFLOP/s\n")
     print_header("Case", "Release, s", "Today, s", "Times as fast", "Release, MB", "Today, MB", "Share of matrix rate")
     with tempfile.TemporaryDirectory() as folder:
         packages = (baseline or _installed(Path(folder, "release"))).resolve(), Path(redetail.__file__).parents[1]

@@ -11,8 +11,9 @@ from redetail.train.optimiser import Optimisers
 from redetail.train.recipes import BUILT_IN
 
 
-def megabytes(field: str) -> float:
-    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+def megabytes(field: str, status: str = "") -> float:
+    """From the text of a process's status file, by default this one's."""
+    return int((status or Path("/proc/self/status").read_text()).split(f"{field}:")[1].split()[0]) * 1024 / 1e6
 
 
 def main(path: str, batch: int, side: int) -> None:

@@ -6,6 +6,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "product.h"
 
@@ -24,12 +25,19 @@ bool holds(const Array& array) {
   return array.is_valid() && array.dtype() == nb::dtype<std::conditional_t<sizeof(T) == 2, int16_t, T>>();
 }
 
-// Calls `body` with a number of the type that the array holds.
+using Precision = const char*;
+
+// Calls `body` with a number of the type that products take at this precision.
 template <class Body>
-auto with_type_of([[maybe_unused]] const Array& array, Body body) {
+auto with_type_for(Precision precision, Body body) {
+  const std::string_view name = precision;
 #if defined(__AVX512BF16__)
-  if (holds<Bf16>(array)) return body(Bf16{});
+  if (name == "bf16") return body(Bf16{});
 #endif
+#if defined(__AVX2__)
+  if (name == "int16") return body(Int16{});
+#endif
+  require(name == "fp32", precision, "is not a precision of this instruction set");
   return body(float{});
 }
 
@@ -62,7 +70,10 @@ Matrix<T> optional_matrix(const Array& array, const char* name, Size rows = kAny
 }
 
 inline AnyMatrix any_matrix(const Array& array, const char* name, Size rows = kAny, Size cols = kAny) {
-  return with_type_of(array, [&](auto number) -> AnyMatrix { return matrix<decltype(number)>(array, name, rows, cols); });
+#if defined(__AVX512BF16__)
+  if (holds<Bf16>(array)) return matrix<Bf16>(array, name, rows, cols);
+#endif
+  return matrix(array, name, rows, cols);
 }
 
 inline Grid grid_of(const Array& array, const char* name) {
@@ -76,10 +87,10 @@ inline Size channels_of(const Array& array, const char* name) {
 }
 
 template <class T>
-Weights<T> weights_for(const Array& packed, const Array& bias, Size outputs, Size inputs) {
-  const Size padded = round_up(outputs, kLanes);
-  const T* numbers = matrix<T>(packed, "weights", 1, padded * round_up(inputs, kPerWord<T>)).data;
-  return {reinterpret_cast<const float*>(numbers), matrix(bias, "bias", 1, padded).data, outputs, inputs};
+Weights<T> weights_for(const Array& packed, Size outputs, Size inputs, Size parts = 1) {
+  Weights<T> weights{nullptr, outputs, inputs, parts};
+  weights.words = matrix(packed, "weights", 1, weights.size()).data;
+  return weights;
 }
 
 inline const int32_t* categories_below(Size entries, const Array& array, Size pixels) {

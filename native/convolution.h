@@ -13,6 +13,29 @@ struct Neighbourhoods {
   Size kernel;
   bool standardised;  // only with a kernel of 1
 
+  // These two give the words of as many rows as the tile `to` has, from row `first` on.
+  template <class T>
+  Matrix<> along(Matrix<Stored<T>> to, Size first) const {
+    if constexpr (kIsInteger<T>) return pack_along<T>(to, to.rows, to.cols, rows_of(read_unless_ready(to, first)));
+    else return read(to, first), along_in_place<T>(to);
+  }
+
+  template <class T>
+  Matrix<> across(Matrix<> words, Matrix<Stored<T>> to, Size first) const {
+    return pack_across<T>(words, to.rows, rows_of(read_unless_ready(to, first)));
+  }
+
+  void expect(Lookahead& lookahead, Size first, Size count) const {
+    lookahead.expect(map, first + kernel / 2 * (grid.width + 1), count);
+  }
+
+ private:
+  template <class T>
+  Matrix<T> read_unless_ready(Matrix<T> to, Size first) const {
+    const Matrix<T>* ready = kernel > 1 || standardised ? nullptr : std::get_if<Matrix<T>>(&map);
+    return ready ? ready->slice(first, to.rows) : (read(to, first), to);
+  }
+
   template <class T>
   void read(Matrix<T> to, Size first) const {
     const auto read_from = [&](auto x) {
@@ -23,11 +46,6 @@ struct Neighbourhoods {
     std::visit(read_from, map);
   }
 
-  void expect(Lookahead& lookahead, Size first, Size count) const {
-    lookahead.expect(map, first + kernel / 2 * (grid.width + 1), count);
-  }
-
- private:
   template <class T, class From>
   FLATTEN void unfold(Matrix<T> to, Matrix<From> x, Size first) const {
     const Size reach = kernel / 2;
@@ -50,7 +68,7 @@ void convolution(const Neighbourhoods& input, Weights<T> weights, const Output& 
   // Weights that overflow the second cache must serve more rows for each reading.
   const Size chunk = weights.inputs * weights.outputs * sizeof(T) > (1 << 19) ? 96 : 24;
   in_parallel(input.grid.rows(), chunk, threads, [&](Jobs& jobs) {
-    Tile<T> rows(chunk, weights.inputs);
+    Tile<Stored<T>> rows(chunk, weights.inputs);
     Tile<> sums(chunk, weights.outputs);
     Lookahead& lookahead = Lookahead::of_this_thread();
     for (Range job; jobs.take(job);)
@@ -59,8 +77,7 @@ void convolution(const Neighbourhoods& input, Weights<T> weights, const Output& 
         lookahead.restart();
         input.expect(lookahead, first + chunk, chunk);
         output.expect(lookahead, first + chunk, chunk);
-        input.read(rows.top(count), first);
-        weights.apply(rows.top(count), sums);
+        weights.apply(input.along<T>(rows.top(count), first), sums);
         output.write(first, sums.top(count));
       }
   });
@@ -96,6 +113,19 @@ struct Written {
   Size place(Size pixel, Size y) const { return (pixel / width * factor + y) * width + pixel % width; }
 };
 
+// The output of a product whose sums are the gradient of a standardised `x`, which also went around the norm.
+struct ThroughNorm {
+  Matrix<> x, shortcut_grad, x_grad;
+
+  void expect(Lookahead& lookahead, Size first, Size count) const {
+    for (const Matrix<>& map : {x, shortcut_grad, x_grad}) lookahead.expect(map, first, count);
+  }
+
+  void write(Size first, Matrix<> sums) const {
+    standardise_backward(x.slice(first, sums.rows), sums, shortcut_grad.slice(first, sums.rows), x_grad.slice(first, sums.rows));
+  }
+};
+
 // Adds to `weight_grad`, which has a row for each output channel, and to `bias_grad`.
 template <class T>
 void convolution_weight_grad(const Neighbourhoods& input, const AnyMatrix& out_grad, Matrix<> weight_grad,
@@ -103,7 +133,7 @@ void convolution_weight_grad(const Neighbourhoods& input, const AnyMatrix& out_g
   constexpr Size kChunk = 48 * kPerWord<T>;
   const Size outputs = weight_grad.rows, inputs = weight_grad.cols;
   sum_in_parallel(input.grid.rows(), 384, threads, [&](Jobs& jobs) {
-    Tile<T> rows(kChunk, inputs);
+    Tile<Stored<T>> rows(kChunk, inputs);
     Tile<> input_words(words_for<T>(kChunk), inputs), grad_words(words_for<T>(kChunk), outputs);
     Tile<> weight_sums(outputs, inputs), bias_sums(1, outputs);
     Lookahead& lookahead = Lookahead::of_this_thread();
@@ -114,13 +144,15 @@ void convolution_weight_grad(const Neighbourhoods& input, const AnyMatrix& out_g
         lookahead.restart();
         input.expect(lookahead, first + kChunk, kChunk);
         lookahead.expect(out_grad, first + kChunk, kChunk);
-        input.read(rows.top(count), first);
-        const Matrix<> x = pack_across<T>(input_words, count, rows_of(rows));
-        const auto pack = [&](auto from) { return pack_across<T>(grad_words, count, rows_of(from.slice(first, count))); };
-        const Matrix<> grads = std::visit(pack, out_grad);
-        multiply<T>(Left::transposed(grads), Right::of(x), weight_sums, first > job.first ? weight_sums : Matrix<>{});
-        for (Size r = 0; r < grads.rows; r++)
-          for (Size c = 0; c < outputs; c += kLanes) store(bias_sums[0] + c, Words<T>::add(load(bias_sums[0] + c), load(grads[r] + c)));
+        const Matrix<> x = input.across<T>(input_words, rows.top(count), first);
+        const auto pack = [&](auto all) FLATTEN {
+          const auto grads = all.slice(first, count);
+          for_each_vector(outputs, [&](Size c, Size rest) {
+            store(bias_sums[0] + c, load(bias_sums[0] + c) + sum_of(count, [=](Size r) { return load(grads[r] + c, rest); }));
+          });
+          return pack_across<T>(grad_words, count, rows_of(grads));
+        };
+        multiply<T>(Left::transposed(std::visit(pack, out_grad)), Right::of(x), weight_sums, first > job.first ? weight_sums : Matrix<>{});
       }
       jobs.in_order(job, [&] { add_to(weight_grad, weight_sums), add_to(bias_grad, bias_sums); });
     }

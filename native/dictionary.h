@@ -59,7 +59,7 @@ void dictionary_attention(Matrix<> x, Weights<float> to_queries, Dictionary dict
 
 // Writes `query_grad`, and adds to `grads`.
 template <class T>
-void dictionary_attention_backward(Matrix<> queries, Dictionary dictionary, Matrix<> out_grad, Matrix<T> query_grad,
+void dictionary_attention_backward(Matrix<> queries, Dictionary dictionary, Matrix<> out_grad, Matrix<Stored<T>> query_grad,
                                    Dictionary grads, int threads) {
   const Size width = queries.cols;
   sum_in_parallel(queries.rows, 256, threads, [&](Jobs& jobs) {

@@ -12,7 +12,7 @@ namespace redetail {
 // The output of the first pass's convolution. δ is the row of `embeddings` for a pixel's category, if there are any.
 template <class T>
 struct Expanded {
-  Matrix<T> u, slopes;
+  Matrix<Stored<T>> u, slopes;
   Matrix<> embeddings;
   const int32_t* categories;
 
@@ -25,13 +25,13 @@ struct Expanded {
       float* row = sums[i];
       if (slopes) {
         fill_row(u[r], sums.cols, [=](Size c, Size) {
-          const Gelu gelu = Activations<T>::gelu(load(row + c));
-          return store(row + c, gelu.slope), gelu.value;
+          const Gelu active = gelu<T>(load(row + c));
+          return store(row + c, active.slope), active.value;
         });
         copy_row(slopes[r], row, sums.cols);
         fill_row(slopes[r] + sums.cols, embeddings.cols, [](Size, Size) { return splat(1.f); });
       } else {
-        fill_row(u[r], sums.cols, [=](Size c, Size) { return Activations<T>::gelu(load(row + c)).value; });
+        fill_row(u[r], sums.cols, [=](Size c, Size) { return gelu<T>(load(row + c)).value; });
       }
       if (embeddings) copy_row(u[r] + sums.cols, embeddings[categories[r]], embeddings.cols);
     }
@@ -48,34 +48,34 @@ struct Depthwise {
 };
 
 // One vector of channels of u + GELU(depthwise(u)), and of the slopes if they are wanted, in a row for each pixel.
-template <class T>
-FLATTEN void mix_neighbours(Patch<T>& patch, Matrix<T> u, const float* taps, Vec bias, Size c, Matrix<T> mixed, Matrix<T> slopes) {
+template <class T, class S = Stored<T>>
+FLATTEN void mix_neighbours(Patch<S>& patch, Matrix<S> u, const float* taps, Vec bias, Size c, Matrix<S> mixed, Matrix<S> slopes) {
   if (c + kLanes <= u.cols) patch.read([=](Size pixel) { return load(u[pixel] + c, kLanes); });
   else patch.read([=](Size pixel) { return load(u[pixel] + c, u.cols - c); });
   patch.convolve(taps, bias, [&, cols = patch.cols](Size y, Size x, Vec sum) {
-    const Gelu gelu = Activations<T>::gelu(sum);
-    store(mixed[y * cols + x] + c, patch.at(y, x) + gelu.value, kLanes);
-    if (slopes) store(slopes[y * cols + x] + c, gelu.slope, kLanes);
+    const Gelu active = gelu<T>(sum);
+    store(mixed[y * cols + x] + c, patch.at(y, x) + active.value, kLanes);
+    if (slopes) store(slopes[y * cols + x] + c, active.slope, kLanes);
   });
 }
 
 // The second pass. `kept_mixed`, which is fc2's input, and `kept_slopes` are both given or both absent.
-template <class T>
-void contract(Matrix<T> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matrix<> x, Matrix<> out, Matrix<T> kept_mixed,
-              Matrix<T> kept_slopes, int threads) {
-  constexpr Size kPixels = Patch<T>::kHeight * Patch<T>::kWidth, kLines = 3;
+template <class T, class S = Stored<T>>
+void contract(Matrix<S> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matrix<> x, Matrix<> out, Matrix<S> kept_mixed,
+              Matrix<S> kept_slopes, int threads) {
+  constexpr Size kPixels = Patch<S>::kHeight * Patch<S>::kWidth, kLines = 3;
   const Written output{out, x};
   const Size side = depthwise.kernel;
-  Tile<> taps(depthwise.weights.rows, side * words_for<T>(side) * kLanes);
+  Tile<> taps(depthwise.weights.rows, side * words_for<S>(side) * kLanes);
   for (Size c = 0; c < u.cols; c += kLanes)
     for (Size y = 0; y < side; y++) {
-      const Matrix<> line{taps[c / kLanes] + y * words_for<T>(side) * kLanes, side, kLanes, kLanes};
-      pack_across<T>(line, side, rows_of<float>({depthwise.taps(c) + y * side * kLanes, side, kLanes, kLanes}));
+      const Matrix<> line{taps[c / kLanes] + y * words_for<S>(side) * kLanes, side, kLanes, kLanes};
+      pack_across<S>(line, side, rows_of<float>({depthwise.taps(c) + y * side * kLanes, side, kLanes, kLanes}));
     }
-  in_parallel(Patch<T>::count(grid), 1, threads, [&](Jobs& jobs) {
-    Patch<T> patch(grid, depthwise.kernel), next(grid, depthwise.kernel);
-    Tile<T> mixed(kPixels, u.cols), slopes(kept_slopes ? kPixels : 0, u.cols);
-    Tile<> sums(kLines * Patch<T>::kWidth, out.cols);
+  in_parallel(Patch<S>::count(grid), 1, threads, [&](Jobs& jobs) {
+    Patch<S> patch(grid, depthwise.kernel), next(grid, depthwise.kernel);
+    Tile<S> mixed(kPixels, u.cols), slopes(kept_slopes ? kPixels : 0, u.cols);
+    Tile<> sums(kLines * Patch<S>::kWidth, out.cols);
     Lookahead& lookahead = Lookahead::of_this_thread();
     for (Range job; jobs.take(job);)
       for (Size index = job.first; index < job.last; index++) {
@@ -86,13 +86,14 @@ void contract(Matrix<T> u, Grid grid, Depthwise depthwise, Weights<T> fc2, Matri
         next.expect_with_border(lookahead, u);
         for (Size c = 0; c < u.cols; c += kLanes)
           mix_neighbours<T>(patch, u, taps[c / kLanes], load(depthwise.bias(c)), c, mixed, slopes);
-        for (Size y = 0; y < patch.rows; y++) {
-          const Size first = patch.pixel(y, 0), own = y * patch.cols;
-          if (y % kLines == 0) fc2.apply(mixed.slice(own, std::min(kLines, patch.rows - y) * patch.cols), sums);
-          output.write(first, sums.slice(y % kLines * patch.cols, patch.cols));
-          if (!kept_slopes) continue;
-          copy(kept_mixed.slice(first, patch.cols), mixed.slice(own, patch.cols));
-          copy(kept_slopes.slice(first, patch.cols), slopes.slice(own, patch.cols));
+        for (Size top = 0; top < patch.rows; top += kLines) {
+          const Size bottom = std::min(top + kLines, patch.rows), cols = patch.cols;
+          for (Size y = top; kept_slopes && y < bottom; y++) {
+            copy(kept_mixed.slice(patch.pixel(y, 0), cols), mixed.slice(y * cols, cols));
+            copy(kept_slopes.slice(patch.pixel(y, 0), cols), slopes.slice(y * cols, cols));
+          }
+          fc2.apply(along_in_place<T>(mixed.slice(top * cols, (bottom - top) * cols)), sums);
+          for (Size y = top; y < bottom; y++) output.write(patch.pixel(y, 0), sums.slice((y - top) * cols, cols));
         }
       }
   });

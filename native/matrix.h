@@ -1,4 +1,4 @@
-// Views of the caller's arrays, the padded scratch tiles that kernels work in, and the ways to move rows between them.
+// Views of the caller's arrays, the padded scratch tiles that kernels work in, and copies between them.
 #pragma once
 
 #include <variant>
@@ -68,10 +68,7 @@ INLINE void fill_row(T* to, Size count, Numbers numbers) {
 
 template <class T, class From>
 INLINE void copy_row(T* to, const From* from, Size count) {
-  constexpr Size kStep = kLanes * kPerWord<T>;
-  Size c = 0;
-  for (; c + kStep <= count; c += kStep) store_words(to + c, load_as<T>(from + c, kStep), kStep);
-  if (c < count) store_words(to + c, load_as<T>(from + c, count - c), count - c);
+  for_each_vector<kLanes * kPerWord<T>>(count, [=](Size c, Size rest) { store_words(to + c, load_as<T>(from + c, rest), rest); });
 }
 
 template <class T, class A, class B>
@@ -94,58 +91,9 @@ INLINE float dot(const float* a, const float* b, Size count) {
   return total(sum)[0];
 }
 
-// The next three take rows as `row(i)`, a pointer, so that they can gather and scatter as well.
 template <class T>
 auto rows_of(Matrix<T> matrix) {
   return [=](Size i) { return matrix[i]; };
-}
-
-// Fills the tile `to` with words of T made across `count` rows, and gives the part that it filled.
-template <class T, class Row>
-FLATTEN Matrix<> pack_across(Matrix<> to, Size count, Row row) {
-  for (Size r = 0; r < count; r += kPerWord<T>) {
-    const Size last = std::min(r + kPerWord<T>, count) - 1;
-    const decltype(row(0)) from[] = {row(r), row(last)};
-    const auto words = [&](Size c, Size rest) {
-      return Words<T>::across([&](Size i) { return r + i > last ? Vec{} : load(from[i] + c, rest); });
-    };
-    float* target = to[r / kPerWord<T>];
-    Size c = 0;
-    for (; c + kLanes <= to.cols; c += kLanes) store(target + c, words(c, kLanes));
-    if (c < to.cols) store(target + c, words(c, to.cols - c));
-  }
-  return to.top(words_for<T>(count));
-}
-
-// Makes each of `count` rows, as words of T, a column of the tile `to`. Its other columns become zero.
-template <class T, class Row>
-FLATTEN void rows_to_columns(Matrix<> to, Size count, Size width, Row row) {
-  for (Size first = 0; first < to.cols; first += kLanes)
-    for (Size word = 0; word < words_for<T>(width); word += kLanes) {
-      const Size c = word * kPerWord<T>;
-      Vec square[kLanes];
-      UNROLL for (Size i = 0; i < kLanes; i++) square[i] = first + i < count ? load_as<T>(row(first + i) + c, width - c) : Vec{};
-      transpose(square, Lanes{});
-      UNROLL for (Size i = 0; i < kLanes; i++) store(to[word + i] + first, square[i]);
-    }
-}
-
-// Makes the first `count` columns of the tile `from`, each times its lane of `scales`, into rows.
-template <class Row>
-FLATTEN void columns_to_rows(Row row, Size count, Matrix<> from, const Vec* scales) {
-  using T = std::remove_pointer_t<decltype(row(0))>;
-  for (Size first = 0; first < count; first += kLanes)
-    for (Size c = 0; c < from.rows; c += kLanes * kPerWord<T>) {
-      const Vec scale = scales[first / kLanes];
-      Vec square[kLanes];
-      UNROLL for (Size i = 0; i < kLanes; i++) {
-        const Size r = c + i * kPerWord<T>;
-        square[i] = r < from.rows ? Words<T>::across([&](Size j) { return load(from[r + j] + first) * scale; }) : Vec{};
-      }
-      transpose(square, Lanes{});
-      UNROLL for (Size i = 0; i < kLanes; i++)
-        if (first + i < count) store_words(row(first + i) + c, square[i], from.rows - c);
-    }
 }
 
 }  // namespace redetail

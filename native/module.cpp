@@ -1,5 +1,5 @@
 // The Python face of the kernels. It is compiled once for each instruction set; redetail.backends.native is its only
-// caller. Each function checks its arrays, and computes in the type of its packed weights or of its main operand.
+// caller. Each function checks its arrays, and ends with the precision of its products and the number of threads.
 #include "arrays.h"
 #include "dictionary.h"
 #include "feed_forward.h"
@@ -23,6 +23,7 @@ nb::list cpu_features() {
       __builtin_cpu_supports("avx512vl"))
     found.append("avx512");
   if (__builtin_cpu_supports("avx512bf16")) found.append("bf16");
+  if (__builtin_cpu_supports("avx512vnni")) found.append("vnni");
   if (__builtin_cpu_is("amd")) found.append("amd");
 #endif
   return found;
@@ -33,17 +34,28 @@ uint64_t run_fingerprint(In numbers) {
   return fingerprint(row.data, row.cols);
 }
 
-void run_norm(In x_, In gain, In offset, In out, int threads) {
+void run_norm(In x_, In gain, In offset, In out, Precision, int threads) {
   const Matrix<> x = matrix(x_, "x");
   layer_norm(x, matrix(gain, "gain", 1, x.cols).data, matrix(offset, "offset", 1, x.cols).data,
              matrix(out, "out", x.rows, x.cols), threads);
 }
 
-void run_norm_backward(In x_, In gain, In out_grad, In shortcut, In x_grad, In grads, int threads) {
+void run_norm_backward(In x_, In gain, In out_grad, In x_grad, In grads, Precision, int threads) {
   const Matrix<> x = matrix(x_, "x");
-  layer_norm_backward(x, optional_matrix(gain, "gain", 1, x.cols).data, matrix(out_grad, "out_grad", x.rows, x.cols),
-                      optional_matrix(shortcut, "shortcut", x.rows, x.cols), matrix(x_grad, "x_grad", x.rows, x.cols),
-                      gain.is_valid() ? matrix(grads, "grads", 2, x.cols) : Matrix<>{}, threads);
+  layer_norm_backward(x, matrix(gain, "gain", 1, x.cols).data, matrix(out_grad, "out_grad", x.rows, x.cols),
+                      matrix(x_grad, "x_grad", x.rows, x.cols), matrix(grads, "grads", 2, x.cols), threads);
+}
+
+Size run_packed_size(Size outputs, Size inputs, Size parts, Precision precision, int) {
+  return with_type_for(precision, [=](auto number) { return Weights<decltype(number)>{nullptr, outputs, inputs, parts}.size(); });
+}
+
+void run_pack(In weight_, In bias, Size parts, In packed, Precision precision, int) {
+  const Matrix<> weight = matrix(weight_, "weight");
+  require(parts > 0 && weight.cols % parts == 0, "weight", "must split evenly into its parts");
+  with_type_for(precision, [&](auto number) {
+    weights_for<decltype(number)>(packed, weight.rows, weight.cols / parts, parts).pack(weight, optional_matrix(bias, "bias", 1, weight.rows));
+  });
 }
 
 Size taps_of(Size kernel) {
@@ -57,44 +69,50 @@ Neighbourhoods neighbourhoods_for(In x, Size kernel, bool standardised) {
 }
 
 // With `in_terms`, the weights are Winograd's. See `Written` for the shortcut and the factor.
-void run_convolution(In x, Size kernel, bool standardised, bool in_terms, In weights, In bias, In shortcut, Size factor, In out,
-                     int threads) {
+void run_convolution(In x, Size kernel, bool standardised, bool in_terms, In weights, In shortcut, Size factor, In out, Precision precision, int threads) {
   const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
   require(kernel == 3 || !in_terms, "the kernel", "must be 3 for Winograd's terms");
   require(factor == 1 || (factor > 1 && factor < 256 && !shortcut.is_valid()), "the factor", "must be small, and 1 with a shortcut");
   const Size rows = input.grid.rows(), channels = channels_of(x, "x"), outputs = channels_of(out, "out") * factor;
   const Written output{any_matrix(out, "out", rows * factor), optional_matrix(shortcut, "shortcut", rows, outputs), factor,
                        input.grid.width};
-  with_type_of(weights, [&](auto number) {
+  with_type_for(precision, [&](auto number) {
     using T = decltype(number);
-    const Size inputs = in_terms ? kTerms * round_up(channels, kPerWord<T>) : taps_of(kernel) * channels;
-    const Weights<T> packed = weights_for<T>(weights, bias, outputs, inputs);
-    if (in_terms) winograd(matrix(x, "x"), input.grid, packed, output, threads);
-    else convolution(input, packed, output, threads);
+    if (in_terms) winograd(matrix(x, "x"), input.grid, weights_for<T>(weights, outputs, channels, kTerms), output, threads);
+    else convolution(input, weights_for<T>(weights, outputs, taps_of(kernel) * channels), output, threads);
   });
 }
 
-// `weights` only says which type to compute in.
-void run_weight_grad(In x, Size kernel, bool standardised, In weights, In out_grad, In weight_grad, In bias_grad, int threads) {
+// `weights` is the reverse of the linear map that followed the norm.
+void run_through_norm(In out_grad, In weights, In x_, In shortcut_grad, In x_grad, Precision precision, int threads) {
+  const Neighbourhoods input = neighbourhoods_for(out_grad, 1, false);
+  const Matrix<> x = matrix(x_, "x", input.grid.rows());
+  const ThroughNorm output{x, matrix(shortcut_grad, "shortcut_grad", x.rows, x.cols), matrix(x_grad, "x_grad", x.rows, x.cols)};
+  with_type_for(precision, [&](auto number) {
+    convolution(input, weights_for<decltype(number)>(weights, x.cols, channels_of(out_grad, "out_grad")), output, threads);
+  });
+}
+
+void run_weight_grad(In x, Size kernel, bool standardised, In out_grad, In weight_grad, In bias_grad, Precision precision, int threads) {
   const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
   const Size inputs = taps_of(kernel) * channels_of(x, "x"), outputs = channels_of(out_grad, "out_grad");
-  with_type_of(weights, [&](auto number) {
+  with_type_for(precision, [&](auto number) {
     convolution_weight_grad<decltype(number)>(input, any_matrix(out_grad, "out_grad", input.grid.rows()),
                                               matrix(weight_grad, "weight_grad", outputs, inputs),
                                               matrix(bias_grad, "bias_grad", 1, outputs), threads);
   });
 }
 
-void run_expand(In x, In weights, In bias, In embeddings_, In categories, In u_, In slopes, int threads) {
+void run_expand(In x, In weights, In embeddings_, In categories, In u_, In slopes, Precision precision, int threads) {
   const Neighbourhoods input = neighbourhoods_for(x, 1, true);
   const Matrix<> embeddings = optional_matrix(embeddings_, "embeddings");
-  with_type_of(weights, [&](auto number) {
+  with_type_for(precision, [&](auto number) {
     using T = decltype(number);
-    const Matrix<T> u = matrix<T>(u_, "u", input.grid.rows());
+    const auto u = matrix<Stored<T>>(u_, "u", input.grid.rows());
     require(u.cols > embeddings.cols, "u", "must be wider than the embeddings");
-    const Expanded<T> output{u, optional_matrix<T>(slopes, "slopes", u.rows, u.cols), embeddings,
+    const Expanded<T> output{u, optional_matrix<Stored<T>>(slopes, "slopes", u.rows, u.cols), embeddings,
                              embeddings ? categories_below(embeddings.rows, categories, u.rows) : nullptr};
-    convolution(input, weights_for<T>(weights, bias, u.cols - embeddings.cols, channels_of(x, "x")), output, threads);
+    convolution(input, weights_for<T>(weights, u.cols - embeddings.cols, channels_of(x, "x")), output, threads);
   });
 }
 
@@ -102,24 +120,24 @@ Depthwise depthwise_for(In taps, Size kernel, Size channels) {
   return {matrix(taps, "taps", ceil_div(channels, kLanes), (taps_of(kernel) + 1) * kLanes), kernel};
 }
 
-void run_contract(In u_, In taps, Size kernel, In weights, In bias, In x_, In out, In mixed, In slopes, int threads) {
+void run_contract(In u_, In taps, Size kernel, In weights, In x_, In out, In mixed, In slopes, Precision precision, int threads) {
   require(mixed.is_valid() == slopes.is_valid(), "mixed and slopes", "must be kept together");
-  with_type_of(weights, [&](auto number) {
+  with_type_for(precision, [&](auto number) {
     using T = decltype(number);
-    const Matrix<T> u = matrix<T>(u_, "u");
+    const auto u = matrix<Stored<T>>(u_, "u");
     const Matrix<> x = matrix(x_, "x", u.rows);
-    contract(u, grid_of(u_, "u"), depthwise_for(taps, kernel, u.cols), weights_for<T>(weights, bias, x.cols, u.cols), x,
-             matrix(out, "out", x.rows, x.cols), optional_matrix<T>(mixed, "mixed", u.rows, u.cols),
-             optional_matrix<T>(slopes, "slopes", u.rows, u.cols), threads);
+    contract(u, grid_of(u_, "u"), depthwise_for(taps, kernel, u.cols), weights_for<T>(weights, x.cols, u.cols), x,
+             matrix(out, "out", x.rows, x.cols), optional_matrix<Stored<T>>(mixed, "mixed", u.rows, u.cols),
+             optional_matrix<Stored<T>>(slopes, "slopes", u.rows, u.cols), threads);
   });
 }
 
 void run_depthwise_backward(In u_, In flipped, Size kernel, In first_slopes, In second_slopes, In mixed_grad,
-                            In expanded_grad, In grads, int threads) {
-  with_type_of(u_, [&](auto number) {
+                            In expanded_grad, In grads, Precision precision, int threads) {
+  with_type_for(precision, [&](auto number) {
     using T = decltype(number);
-    const Matrix<T> u = matrix<T>(u_, "u");
-    const auto like_u = [&](In array, const char* name) { return matrix<T>(array, name, u.rows, u.cols); };
+    const auto u = matrix<Stored<T>>(u_, "u");
+    const auto like_u = [&](In array, const char* name) { return matrix<Stored<T>>(array, name, u.rows, u.cols); };
     depthwise_backward(u, grid_of(u_, "u"), depthwise_for(flipped, kernel, u.cols), like_u(first_slopes, "first_slopes"),
                        like_u(second_slopes, "second_slopes"), like_u(mixed_grad, "mixed_grad"),
                        like_u(expanded_grad, "expanded_grad"), depthwise_for(grads, kernel, u.cols).weights, threads);
@@ -131,38 +149,38 @@ Dictionary dictionary_for(In keys_, In values, Size width) {
   return {keys, matrix(values, "values", keys.rows, width)};
 }
 
-// `like` only says which type to mix the values in.
-void run_dictionary(In x_, In weights, In bias, In keys, In values, In like, In out, In categories, In queries, int threads) {
+void run_dictionary(In x_, In weights, In keys, In values, In out, In categories, In queries, Precision precision, int threads) {
   const Matrix<> x = matrix(x_, "x");
   const Dictionary dictionary = dictionary_for(keys, values, x.cols);
   const Size reduced = dictionary.keys.cols;
-  with_type_of(like, [&](auto number) {
-    dictionary_attention<decltype(number)>(x, weights_for<float>(weights, bias, reduced, x.cols), dictionary,
+  with_type_for(precision, [&](auto number) {
+    dictionary_attention<decltype(number)>(x, weights_for<float>(weights, reduced, x.cols), dictionary,
                                            matrix(out, "out", x.rows, x.cols), matrix<int32_t>(categories, "categories", 1, x.rows).data,
                                            optional_matrix(queries, "queries", x.rows, reduced), threads);
   });
 }
 
-void run_dictionary_backward(In queries, In keys, In values, In out_grad_, In query_grad, In key_grad, In value_grad, int threads) {
+void run_dictionary_backward(In queries, In keys, In values, In out_grad_, In query_grad, In key_grad, In value_grad, Precision precision, int threads) {
   const Matrix<> out_grad = matrix(out_grad_, "out_grad");
   const Dictionary dictionary = dictionary_for(keys, values, out_grad.cols);
   const Size entries = dictionary.keys.rows, reduced = dictionary.keys.cols;
   const Dictionary grads{matrix(key_grad, "key_grad", entries, reduced), matrix(value_grad, "value_grad", entries, out_grad.cols)};
-  with_type_of(query_grad, [&](auto number) {
-    dictionary_attention_backward(matrix(queries, "queries", out_grad.rows, reduced), dictionary, out_grad,
-                                  matrix<decltype(number)>(query_grad, "query_grad", out_grad.rows, reduced), grads, threads);
+  with_type_for(precision, [&](auto number) {
+    using T = decltype(number);
+    dictionary_attention_backward<T>(matrix(queries, "queries", out_grad.rows, reduced), dictionary, out_grad,
+                                     matrix<Stored<T>>(query_grad, "query_grad", out_grad.rows, reduced), grads, threads);
   });
 }
 
-void run_moments(In queries, In keys_, In pivots, In moments, int threads) {
+void run_moments(In queries, In keys_, In pivots, In moments, Precision, int threads) {
   const Matrix<> keys = matrix(keys_, "keys");
   attention_moments(matrix(queries, "queries", kAny, keys.cols), keys, matrix(pivots, "pivots", 1, keys.rows).data,
                     matrix(moments, "moments", keys.rows, 4), threads);
 }
 
-void run_summary(In queries, In keys_, In lines, In x_, In like, In sums, In totals, int threads) {
+void run_summary(In queries, In keys_, In lines, In x_, In sums, In totals, Precision precision, int threads) {
   const Matrix<> keys = matrix(keys_, "keys"), x = matrix(x_, "x");
-  with_type_of(like, [&](auto number) {
+  with_type_for(precision, [&](auto number) {
     attention_summary<decltype(number)>(matrix(queries, "queries", x.rows, keys.cols), keys, matrix(lines, "lines", keys.rows, 2), x,
                                         matrix(sums, "sums", keys.rows, x.cols), matrix(totals, "totals", 1, keys.rows).data, threads);
   });
@@ -171,38 +189,38 @@ void run_summary(In queries, In keys_, In lines, In x_, In like, In sums, In tot
 // Runs the forward pass, or with `qkv_grad` the backward pass, where `out` is the output's gradient.
 template <class T, class Sets>
 void attend_in(const Sets& sets, In qkv_, Size count, float scale, In out_, In qkv_grad, bool add, Matrix<> bias_grad, int threads) {
-  const Matrix<T> qkv = matrix<T>(qkv_, "qkv");
+  const auto qkv = matrix<Stored<T>>(qkv_, "qkv");
   require(count > 0 && qkv.cols % (3 * count) == 0, "qkv", "must split evenly into three times the heads");
   const Heads heads{count, qkv.cols / (3 * count), scale};
-  const Matrix<T> out = matrix<T>(out_, "out", qkv.rows, qkv.cols / 3);
-  if (!qkv_grad.is_valid()) return self_attention(qkv, out, sets, heads, threads);
-  self_attention_backward(qkv, out, matrix<T>(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), add, bias_grad, sets, heads, threads);
+  const auto out = matrix<Stored<T>>(out_, "out", qkv.rows, qkv.cols / 3);
+  if (!qkv_grad.is_valid()) return self_attention<T>(qkv, out, sets, heads, threads);
+  self_attention_backward<T>(qkv, out, matrix<Stored<T>>(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), add, bias_grad, sets, heads, threads);
 }
 
-void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, In qkv_grad, bool add, In bias_grad, int threads) {
+void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, In qkv_grad, bool add, In bias_grad, Precision precision, int threads) {
   const Grid grid = grid_of(qkv, "qkv");
   require(side > 0 && grid.height % side == 0 && grid.width % side == 0, "the map", "must be a whole number of windows");
   require(shift >= 0 && shift < side, "the shift", "must be less than a window");
   const Matrix<> bias = matrix(bias_, "bias", kAny, Windows::table_length(side));
-  with_type_of(qkv, [&](auto number) {
+  with_type_for(precision, [&](auto number) {
     using T = decltype(number);
-    attend_in<T>(Windows(grid, side, shift, bias, Activations<T>::kUnit), qkv, bias.rows, scale, out, qkv_grad, add,
+    attend_in<T>(Windows(grid, side, shift, bias, Exponential<T>::kUnit), qkv, bias.rows, scale, out, qkv_grad, add,
                  qkv_grad.is_valid() ? matrix(bias_grad, "bias_grad", bias.rows, bias.cols) : Matrix<>{}, threads);
   });
 }
 
-void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, In qkv_grad, int threads) {
+void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, In qkv_grad, Precision precision, int threads) {
   const Grid grid = grid_of(qkv, "qkv");
   require(entries > 0 && size > 0, "entries and the group size", "must be positive");
   const Groups groups(grid, categories_below(entries, categories, grid.rows()), entries, size);
-  with_type_of(qkv, [&](auto number) { attend_in<decltype(number)>(groups, qkv, heads, scale, out, qkv_grad, false, {}, threads); });
+  with_type_for(precision, [&](auto number) { attend_in<decltype(number)>(groups, qkv, heads, scale, out, qkv_grad, false, {}, threads); });
 }
 
 // Arrays are never converted, since a kernel would then write to a copy. An absent one is None.
 template <class Type>
 auto argument() {
-  if constexpr (std::is_arithmetic_v<Type>) return nb::arg();
-  else return nb::arg().noconvert().none();
+  if constexpr (std::is_same_v<Type, In>) return nb::arg().noconvert().none();
+  else return nb::arg();
 }
 
 template <class Result, class... Args>
@@ -222,7 +240,10 @@ NAMED_MODULE(MODULE_NAME, module) {
   define(module, "fingerprint", run_fingerprint);
   define(module, "norm", run_norm);
   define(module, "norm_backward", run_norm_backward);
+  define(module, "packed_size", run_packed_size);
+  define(module, "pack", run_pack);
   define(module, "convolution", run_convolution);
+  define(module, "through_norm", run_through_norm);
   define(module, "weight_grad", run_weight_grad);
   define(module, "expand", run_expand);
   define(module, "contract", run_contract);

@@ -1,93 +1,97 @@
 // LayerNorm over each row.
 #pragma once
 
-#include <cmath>
-
 #include "matrix.h"
 #include "parallel.h"
 
 namespace redetail {
 
+// A few rows of a map and their moments, each in a lane. Past the map's end, its last row repeats.
+template <class T>
 struct Moments {
-  Vec mean, inverse_deviation;
+  const Size count;
+  Size numbers[kRowsAtOnce];
+  const T* rows[kRowsAtOnce];
+  Vec means, inverse_deviations;
 
-  template <class T>
-  INLINE Moments(const T* row, Size width) {
-    const float share = 1.f / width;
-    const Size whole = width / kLanes * kLanes;
-    const Vec tail = load(row + whole, width - whole);
-    Vec sum = tail;
-    for (Size c = 0; c < whole; c += kLanes) sum += load(row + c, kLanes);
-    mean = total(sum) * share;
-    Vec squares = first_lanes((tail - mean) * (tail - mean), width - whole);
-    for (Size c = 0; c < whole; c += kLanes) {
-      const Vec centred = load(row + c, kLanes) - mean;
-      squares += centred * centred;
-    }
-    inverse_deviation = splat(1.f / std::sqrt(total(squares)[0] * share + 1e-5f));
+  INLINE Moments(Matrix<T> x, Size first, Size last) : count(std::min(kRowsAtOnce, last - first)) {
+    UNROLL for (Size i = 0; i < kRowsAtOnce; i++) rows[i] = x[numbers[i] = std::min(first + i, last - 1)];
+    const float share = 1.f / x.cols;
+    means = row_sums(x.cols, [&](Size i, Size c, Size rest) { return load(rows[i] + c, rest); }) * share;
+    const Vec squares = row_sums(x.cols, [&](Size i, Size c, Size rest) { return square(centred(i, c, rest)); });
+    inverse_deviations = 1.f / square_root(squares * share + 1e-5f);
   }
 
-  INLINE Vec standardise(Vec x) const { return (x - mean) * inverse_deviation; }
+  // Lanes past `rest` are zero.
+  INLINE Vec centred(Size i, Size c, Size rest) const {
+    const Vec all = load(rows[i] + c, rest) - means[i];
+    return rest < kLanes ? first_lanes(all, rest) : all;
+  }
+
+  // Gives row i, standardised, as a function for `fill_row`.
+  INLINE auto standard(Size i) const {
+    return [row = rows[i], mean = means[i], factor = inverse_deviations[i]](Size c, Size rest) { return (load(row + c, rest) - mean) * factor; };
+  }
 };
-
-// Calls `use(row, moments)` for each row. Moments are found for several rows first, so that their long waits overlap.
-template <class T, class Use>
-INLINE void with_moments(Matrix<T> x, Use use) {
-  Size r = 0;
-  for (; r + 4 <= x.rows; r += 4) {
-    const Moments moments[] = {{x[r], x.cols}, {x[r + 1], x.cols}, {x[r + 2], x.cols}, {x[r + 3], x.cols}};
-    for (Size i = 0; i < 4; i++) use(r + i, moments[i]);
-  }
-  for (; r < x.rows; r++) use(r, Moments(x[r], x.cols));
-}
 
 // The norm without its gain and offset, which the weights that follow it have taken in.
 template <class T, class From>
 FLATTEN void standardise(Matrix<T> to, Matrix<From> x) {
-  with_moments(x, [&](Size r, Moments moments) {
-    fill_row(to[r], x.cols, [&](Size c, Size rest) { return moments.standardise(load(x[r] + c, rest)); });
-  });
+  for (Size first = 0; first < x.rows; first += kRowsAtOnce) {
+    const Moments moments(x, first, x.rows);
+    for (Size i = 0; i < moments.count; i++) fill_row(to[first + i], x.cols, moments.standard(i));
+  }
 }
 
 inline void layer_norm(Matrix<> x, const float* gain, const float* offset, Matrix<> out, int threads) {
   in_parallel(x.rows, 256, threads, [=](Jobs& jobs) FLATTEN {
     for (Range job; jobs.take(job);)
-      with_moments(x.slice(job.first, job.last - job.first), [&](Size i, Moments moments) {
-        fill_row(out[job.first + i], x.cols, [&](Size c, Size rest) {
-          return moments.standardise(load(x[job.first + i] + c, rest)) * load(gain + c, rest) + load(offset + c, rest);
-        });
-      });
+      for (Size first = job.first; first < job.last; first += kRowsAtOnce) {
+        const Moments moments(x, first, job.last);
+        for (Size i = 0; i < moments.count; i++)
+          fill_row(out[first + i], x.cols, [&, standard = moments.standard(i)](Size c, Size rest) {
+            return standard(c, rest) * load(gain + c, rest) + load(offset + c, rest);
+          });
+      }
   });
 }
 
-// x_grad = shortcut + what passes back through the norm. Without `gain`, the norm is `standardise`; with it,
-// the gradients of the gain and of the offset are added to the two rows of `grads`.
-inline void layer_norm_backward(Matrix<> x, const float* gain, Matrix<> out_grad, Matrix<> shortcut, Matrix<> x_grad,
-                                Matrix<> grads, int threads) {
+// x_grad = shortcut + what passes back through `standardise`. The shortcut may be absent.
+FLATTEN inline void standardise_backward(Matrix<> x, Matrix<> out_grad, Matrix<> shortcut, Matrix<> x_grad) {
+  const float share = 1.f / x.cols;
+  for (Size first = 0; first < x.rows; first += kRowsAtOnce) {
+    const Moments moments(x, first, x.rows);
+    const auto grad = [&](Size i, Size c, Size rest) { return load(out_grad[moments.numbers[i]] + c, rest); };
+    const Vec levels = row_sums(x.cols, grad) * share;
+    const Vec tilts = row_sums(x.cols, [&](Size i, Size c, Size rest) { return grad(i, c, rest) * moments.centred(i, c, rest); }) *
+                      moments.inverse_deviations * share;
+    for (Size i = 0, r = first; i < moments.count; i++, r++)
+      fill_row(x_grad[r], x.cols, [=, standard = moments.standard(i), factor = moments.inverse_deviations[i]](Size c, Size rest) {
+        const Vec own = (load(out_grad[r] + c, rest) - levels[i] - tilts[i] * standard(c, rest)) * factor;
+        return shortcut ? own + load(shortcut[r] + c, rest) : own;
+      });
+  }
+}
+
+// Adds the gradients of the gain and of the offset to the two rows of `grads`.
+inline void layer_norm_backward(Matrix<> x, const float* gain, Matrix<> out_grad, Matrix<> x_grad, Matrix<> grads, int threads) {
+  constexpr Size kChunk = 32;
   sum_in_parallel(x.rows, 256, threads, [=](Jobs& jobs) FLATTEN {
-    Tile<> sums(2, x.cols);
+    Tile<> sums(2, x.cols), rows(kChunk, x.cols);
     for (Range job; jobs.take(job);) {
       sums.clear();
-      with_moments(x.slice(job.first, job.last - job.first), [&](Size i, Moments moments) {
-        const Size r = job.first + i;
-        const auto standard = [&](Size c, Size rest) { return moments.standardise(load(x[r] + c, rest)); };
-        const auto scaled = [&](Size c, Size rest) {
-          return gain ? load(out_grad[r] + c, rest) * load(gain + c, rest) : load(out_grad[r] + c, rest);
-        };
-        Vec level{}, tilt{};
-        for (Size c = 0, rest = x.cols; rest > 0; c += kLanes, rest -= kLanes) {
-          level += scaled(c, rest), tilt += scaled(c, rest) * standard(c, rest);
-          if (!gain) continue;
-          store(sums[0] + c, load(sums[0] + c) + load(out_grad[r] + c, rest) * standard(c, rest));
-          store(sums[1] + c, load(sums[1] + c) + load(out_grad[r] + c, rest));
-        }
-        level = total(level) * (1.f / x.cols), tilt = total(tilt) * (1.f / x.cols);
-        fill_row(x_grad[r], x.cols, [&](Size c, Size rest) {
-          const Vec grad = (scaled(c, rest) - level - tilt * standard(c, rest)) * moments.inverse_deviation;
-          return shortcut ? grad + load(shortcut[r] + c, rest) : grad;
-        });
-      });
-      if (gain) jobs.in_order(job, [&] { add_to(grads, sums); });
+      for (Size first = job.first; first < job.last; first += kChunk) {
+        const Size count = std::min(kChunk, job.last - first);
+        standardise<float>(rows, x.slice(first, count));
+        for (Size i = 0; i < count; i++)
+          for_each_vector(x.cols, [&](Size c, Size rest) {
+            const Vec grad = load(out_grad[first + i] + c, rest);
+            store(sums[0] + c, load(sums[0] + c) + grad * load(rows[i] + c)), store(sums[1] + c, load(sums[1] + c) + grad);
+            store(rows[i] + c, grad * load(gain + c, rest));
+          });
+        standardise_backward(x.slice(first, count), rows, {}, x_grad.slice(first, count));
+      }
+      jobs.in_order(job, [&] { add_to(grads, sums); });
     }
   });
 }

@@ -39,6 +39,18 @@ class Jobs {
   std::atomic<Size> next_{0}, added_{0};
 };
 
+// Subnormal numbers are a hundred times as slow, and too small to matter.
+class SubnormalsAsZero {
+#if defined(__x86_64__)
+ public:
+  SubnormalsAsZero() { _mm_setcsr(before_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  ~SubnormalsAsZero() { _mm_setcsr(before_); }
+
+ private:
+  const unsigned before_ = _mm_getcsr();
+#endif
+};
+
 // Runs `worker(jobs)` on each thread. A worker makes all its scratch first, then takes jobs until none is left.
 template <class Worker>
 void run_jobs(Size count, Size length, int threads, Worker worker) {
@@ -46,6 +58,7 @@ void run_jobs(Size count, Size length, int threads, Worker worker) {
   std::exception_ptr failure;
   std::mutex failing;
   const auto run = [&]() __attribute__((noinline)) {
+    [[maybe_unused]] const SubnormalsAsZero flushing;
     try {
       worker(jobs);
     } catch (...) {

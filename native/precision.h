@@ -1,19 +1,31 @@
-// The two types that a kernel's operands may have: float, and Bf16 where the instruction set has it.
+// The types that a product's operands may have: float, and Bf16 and Int16 where the instruction set has them.
 //
-// Products work on 32-bit words. A word is one float, or two bf16 numbers that follow each other along the
-// depth of the product. Kernels are written once, for a type T, in terms of `Words<T>`. Sums are always float.
+// Products work on 32-bit words. A word is one float, or two 16-bit numbers that follow each other along the
+// depth of the product. Kernels are written once, for a type T, in terms of `Words<T>`. Results are always float.
 #pragma once
 
 #include "simd.h"
 
 namespace redetail {
 
+// Numbers become integers only on their way into a product; see operands.h.
+struct Int16 {
+  int16_t value;
+};
+
+template <class T>
+constexpr bool kIsInteger = std::is_same_v<T, Int16>;
+
+// The type of the maps between products.
+template <class T>
+using Stored = std::conditional_t<kIsInteger<T>, float, T>;
+
 template <class T>
 constexpr Size kPerWord = sizeof(float) / sizeof(T);
 
 template <class T>
 constexpr Size words_for(Size count) {
-  return ceil_div(count, kPerWord<T>);
+  return ceil_div(count, kPerWord<T>) + kIsInteger<T>;
 }
 
 template <class T>
@@ -35,6 +47,46 @@ struct Words<float> {
 
   static INLINE Vec multiply_add(Vec sum, Vec a, Vec b) { return sum + a * b; }
   static INLINE Vec add(Vec sum, Vec words) { return sum + words; }
+};
+
+// Its sums are integers too, until a product ends.
+template <>
+struct Words<Int16> {
+  using Halves = int16_t __attribute__((vector_size(kLanes * 4)));
+
+  template <class Numbers>
+  static INLINE Vec along(Numbers numbers) { return low_halves(rounded(numbers(0)), rounded(numbers(1)), Lanes{}); }
+
+  template <class Numbers>
+  static INLINE Vec across(Numbers numbers) {
+    const Bits low = (Bits)rounded(numbers(0)), high = (Bits)rounded(numbers(1));
+#if defined(__AVX512F__)
+    return (Vec)_mm512_mask_shuffle_epi8((__m512i)low, 0xcccccccccccccccc, (__m512i)high, (__m512i)((lane_numbers(Lanes{}) & 3) * 0x04040000 + 0x01000000));
+#else
+    return (Vec)((low & 0xffff) | high << 16);
+#endif
+  }
+
+#if defined(__AVX512VNNI__)
+  // GCC copies the sum back and forth around the intrinsic.
+  static INLINE Vec multiply_add(Vec sum, Vec a, Vec b) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+  }
+#elif defined(__AVX2__)
+  static INLINE Vec multiply_add(Vec sum, Vec a, Vec b) {
+    asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+    return sum;
+  }
+#endif
+
+ private:
+  static INLINE Halves rounded(Vec x) { return (Halves)(x + kRounder); }
+
+  template <size_t... I>
+  static INLINE Vec low_halves(Halves a, Halves b, std::index_sequence<I...>) {
+    return (Vec)__builtin_shufflevector(a, b, (2 * I)..., (2 * (kLanes + I))...);
+  }
 };
 
 INLINE Vec load_words(const float* from, Size count) { return load(from, count); }

@@ -44,7 +44,7 @@ void expect_after(Size head, Heads heads, const Set& set, const Set& next, Size 
 
 // `out` may be the queries' own columns of `qkv`.
 template <class T, class Sets>
-void self_attention(Matrix<T> qkv, Matrix<T> out, const Sets& sets, Heads heads, int threads) {
+void self_attention(Matrix<Stored<T>> qkv, Matrix<Stored<T>> out, const Sets& sets, Heads heads, int threads) {
   in_parallel(sets.count(), 1, threads, [&](Jobs& jobs) {
     Attention<T, T> attention(sets.size(), heads.width, heads.width, heads.scale);
     typename Sets::Set set(sets), next(sets);
@@ -55,7 +55,7 @@ void self_attention(Matrix<T> qkv, Matrix<T> out, const Sets& sets, Heads heads,
           expect_after(head, heads, set, next, sets.size(), {qkv, out.left(out.data == qkv.data ? 0 : out.cols)});
           attention.set_keys(gathered(qkv, set.tokens(), heads.key(head)), gathered(qkv, set.tokens(), heads.value(head)));
           for (Size first = 0; first < set.own(); first += kBlock) {
-            const auto own = [&](Matrix<T> map) { return gathered(map, set.tokens() + first, heads.query(head)); };
+            const auto own = [&](auto map) { return gathered(map, set.tokens() + first, heads.query(head)); };
             attention.attend(std::min(kBlock, set.own() - first), own(qkv), set.bias(head, first), own(out));
           }
         }
@@ -65,15 +65,15 @@ void self_attention(Matrix<T> qkv, Matrix<T> out, const Sets& sets, Heads heads,
 
 // Writes `qkv_grad`, or with `add` adds to it. `bias_grad` is added to, if the sets have a bias.
 template <class T, class Sets>
-void self_attention_backward(Matrix<T> qkv, Matrix<T> out_grad, Matrix<T> qkv_grad, bool add, Matrix<> bias_grad,
-                             const Sets& sets, Heads heads, int threads) {
+void self_attention_backward(Matrix<Stored<T>> qkv, Matrix<Stored<T>> out_grad, Matrix<Stored<T>> qkv_grad, bool add,
+                             Matrix<> bias_grad, const Sets& sets, Heads heads, int threads) {
   const Size size = sets.size();
   // A short group borrows tokens from its neighbour and adds to their gradients, so short groups go second.
   for (const bool short_sets : {false, true}) {
     if (short_sets && !sets.some_short()) break;
     sum_in_parallel(sets.count(), ceil_div(256, size), threads, [&](Jobs& jobs) {
       AttentionBackward<T, T> attention(size, heads.width, heads.width, heads.scale);
-      Tile<T> query_grads(size, heads.width);
+      Tile<Stored<T>> query_grads(size, heads.width);
       Tile<> bias_sums(bias_grad.rows, bias_grad.cols + kBlock);
       typename Sets::Set set(sets), next(sets);
       const auto hand_back = [&](Size column, auto grads) {
@@ -92,7 +92,7 @@ void self_attention_backward(Matrix<T> qkv, Matrix<T> out_grad, Matrix<T> qkv_gr
             attention.set_keys(gathered(qkv, set.tokens(), heads.key(head)), gathered(qkv, set.tokens(), heads.value(head)));
             for (Size first = 0; first < set.own(); first += kBlock) {
               const Size count = std::min(kBlock, set.own() - first);
-              const auto own = [&](Matrix<T> map) { return gathered(map, set.tokens() + first, heads.query(head)); };
+              const auto own = [&](auto map) { return gathered(map, set.tokens() + first, heads.query(head)); };
               attention.backward(count, own(qkv), set.bias(head, first), own(out_grad), set.bias_grad(bias_sums, head, first),
                                  rows_of(query_grads.slice(first, count)));
             }

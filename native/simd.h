@@ -2,12 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <utility>
 
-#if defined(__AVX2__)
+#if defined(__x86_64__)
 #include <immintrin.h>
 #endif
 
@@ -39,6 +40,27 @@ constexpr Size round_up(Size a, Size b) { return ceil_div(a, b) * b; }
 template <int Rows, int Cols, class Body>
 INLINE void for_each(Body body) {
   UNROLL for (int n = 0; n < Rows * Cols; n++) body(n / Cols, n % Cols);
+}
+
+// Calls `body(column, rest)` along a row. `rest` is a constant for all but a short last vector.
+template <Size Step = kLanes, class Body>
+INLINE void for_each_vector(Size count, Body body) {
+  Size c = 0;
+  for (; c + Step <= count; c += Step) body(c, Step);
+  if (c < count) body(c, count - c);
+}
+
+constexpr float kRounder = 12582912.f;  // 1.5 * 2^23: adding it leaves the nearest integer in the low bits
+
+INLINE Vec square(Vec x) { return x * x; }
+INLINE Vec square_root(Vec x) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(0xffff, x);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(x);
+#else
+  return Vec{std::sqrt(x[0]), std::sqrt(x[1]), std::sqrt(x[2]), std::sqrt(x[3])};
+#endif
 }
 
 INLINE Vec splat(float x) { return x - Vec{}; }
@@ -95,6 +117,36 @@ INLINE Vec total(Vec v, std::index_sequence<I...> lanes) {
 }
 
 INLINE Vec total(Vec v) { return total(v, Lanes{}); }
+
+// The sum of `term(i)` for each i below `count`.
+template <class Term>
+INLINE Vec sum_of(Size count, Term term) {
+  Vec sums[4] = {};  // apart, so that none waits for another
+  Size i = 0;
+  for (; i + 4 <= count; i += 4) UNROLL for (Size j = 0; j < 4; j++) sums[j] += term(i + j);
+  for (; i < count; i++) sums[0] += term(i);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+constexpr Size kRowsAtOnce = std::min<Size>(kLanes, 8);
+
+template <size_t Step = kRowsAtOnce / 2, size_t... I>
+INLINE Vec totals(Vec* rows, std::index_sequence<I...> lanes) {
+  UNROLL for (size_t r = 0; r < Step; r++)
+    rows[r] = __builtin_shufflevector(rows[r], rows[r + Step], (I & Step ? kLanes + I : I)...) +
+              __builtin_shufflevector(rows[r], rows[r + Step], (I & Step ? kLanes + I - Step : I + Step)...);
+  if constexpr (Step > 1) return totals<Step / 2>(rows, lanes);
+  else if constexpr (kLanes > kRowsAtOnce) return rows[0] + __builtin_shufflevector(rows[0], rows[0], (I ^ kRowsAtOnce)...);
+  else return rows[0];
+}
+
+// In lane i, the sum of `term(i, column, rest)` along a row. Rows share their shuffles, so each costs a few.
+template <class Term>
+INLINE Vec row_sums(Size width, Term term) {
+  Vec sums[kRowsAtOnce] = {};
+  for_each_vector(width, [&](Size c, Size rest) { UNROLL for (Size i = 0; i < kRowsAtOnce; i++) sums[i] += term(i, c, rest); });
+  return totals(sums, Lanes{});
+}
 
 // Transposes a square of vectors by swapping ever smaller off-diagonal blocks.
 template <size_t Step = kLanes / 2, size_t... I>

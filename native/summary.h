@@ -72,7 +72,7 @@ template <class T>
 void attention_summary(Matrix<> queries, Matrix<> keys, Matrix<> lines, Matrix<> x, Matrix<> sums, float* totals, int threads) {
   sum_in_parallel(queries.rows, 1024, threads, [&](Jobs& jobs) {
     AttentionMaps maps(queries, keys);
-    Tile<T> weights(keys.rows, kBlock);
+    Tile<Stored<T>> weights(keys.rows, kBlock);
     Tile<> tokens(kBlock, x.cols), weighted(keys.rows, x.cols), lanes(keys.rows, kLanes);
     for (Range job; jobs.take(job);) {
       weighted.clear(), lanes.clear();
@@ -85,7 +85,7 @@ void attention_summary(Matrix<> queries, Matrix<> keys, Matrix<> lines, Matrix<>
           });
         }
         const Matrix<> words = pack_across<T>(tokens, count, rows_of(x.slice(first, count)));
-        multiply<T>(Left::of(weights.left(count)), Right::of(words), weighted, weighted);
+        multiply<T>(Left::of(along_in_place<T>(weights.left(count))), Right::of(words), weighted, weighted);
         Lookahead& lookahead = Lookahead::of_this_thread();
         lookahead.restart(), lookahead.expect(x, first + kBlock, kBlock);
       });

@@ -63,14 +63,14 @@ FLATTEN inline void from_terms(Matrix<> products, Size step, const float* bias, 
     }
 }
 
-// The inputs of `weights` are the 16 terms, each padded to whole words. `output` is as in convolution.h.
+// The parts of `weights` are the 16 terms. `output` is as in convolution.h.
 template <class T, class Output>
 void winograd(Matrix<> x, Grid grid, Weights<T> weights, const Output& output, int threads) {
   constexpr Size kChunk = 24;
   const Squares squares(grid);
-  const Size depth = words_for<T>(x.cols), step = round_up(x.cols, kLanes);
+  const Size step = round_up(x.cols, kLanes);
   in_parallel(squares.count(), kChunk, threads, [&](Jobs& jobs) {
-    Tile<T> terms(kChunk, kTerms * step);
+    Tile<Stored<T>> terms(kChunk, kTerms * step);
     Tile<> products(kChunk, kTerms * kWidest * kLanes), upper(2 * kChunk, weights.outputs), lower(2 * kChunk, weights.outputs);
     Tile<> outside(1, x.cols);
     Lookahead& lookahead = Lookahead::of_this_thread();
@@ -93,12 +93,15 @@ void winograd(Matrix<> x, Grid grid, Weights<T> weights, const Output& output, i
           to_terms(terms[i], step, around, x.cols);
         }
 
+        Left operands[kTerms];
+        for (Size term = 0; term < kTerms; term++) operands[term] = Left::of(along_in_place<T>(terms.top(count).columns(term * step, x.cols)));
+
         // A panel of outputs at a time, so that its products stay in cache.
         for_each_panel(weights.columns(), [&](Right panel, Size column) {
           const Size width = panel.vectors * kLanes;
-          for (Size term = 0; term < kTerms; term++, panel.words += depth * panel.depth_step)
-            multiply<T>(Left::of(terms.top(count).columns(term * step, x.cols)), panel, products.columns(term * width, width));
-          from_terms(products.top(count), width, weights.bias + column, upper.columns(column, width), lower.columns(column, width));
+          for (Size term = 0; term < kTerms; term++, panel.words += weights.part_step())
+            multiply<T>(operands[term], panel, products.columns(term * width, width));
+          from_terms(products.top(count), width, weights.bias() + column, upper.columns(column, width), lower.columns(column, width));
         });
 
         squares.for_each_stretch(first, first + count, [&](Size square, Size pixel, Size pixels, Size lines) {

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from redetail.backends import prepare
-from redetail.backends.native.backend import NativeBackend
+from redetail.backends import DTYPES, prepare
+from redetail.backends.choice import native_backend
 from redetail.backends.native.library import instruction_sets
 from redetail.backends.pytorch import TorchBackend
 from redetail.networks import build
@@ -36,9 +36,9 @@ CASES = [
 needs_native = pytest.mark.skipif(not instruction_sets(), reason="the native engine was not compiled")
 
 
-def prepared(network, engine, dtype=torch.float32, **options):
+def prepared(network, engine, precision="fp32", **options):
     """`engine` is "plain", "torch" or an instruction set."""
-    backend = TorchBackend(dtype) if engine == "torch" else NativeBackend(dtype, instruction_set=engine)
+    backend = TorchBackend(DTYPES[precision]) if engine == "torch" else native_backend(engine, precision)
     return network if engine == "plain" else prepare(network, backend, **options)
 
 

@@ -187,7 +187,7 @@ def test_autocast_lowers_the_precision_but_not_the_pixels(case):
 
 
 def test_a_lowered_network_can_run_in_fp32_for_a_while(case):
-    prepared(case.network, case.engine, torch.bfloat16)
+    prepared(case.network, case.engine, "bf16")
     with in_fp32(case.network):
         assert torch.equal(case.result(), case.before)
     assert torch.equal(case.result(), case.before) == (backend_of(case.network).precision == "fp32")

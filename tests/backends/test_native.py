@@ -9,8 +9,9 @@ import torch
 
 import redetail
 from redetail.backends import choice, choose_backend
+from redetail.backends.native import library
 from redetail.backends.native.buffers import Buffers
-from redetail.backends.native.library import instruction_sets, kernels
+from redetail.backends.native.library import instruction_sets, kernels, precisions
 from redetail.errors import UsageError
 from redetail.networks import build
 from tests.helpers import SMALL, needs_native, photo, prepared, stirred
@@ -23,10 +24,10 @@ def zeros(*shape):
 
 
 @pytest.mark.parametrize("generation", ["journal", "cvpr"])
-@pytest.mark.parametrize("name", instruction_sets())
-def test_results_do_not_depend_on_the_threads(name, generation):
+@pytest.mark.parametrize(("name", "precision"), [(name, precisions(name)[0]) for name in instruction_sets()])
+def test_results_do_not_depend_on_the_threads(name, precision, generation):
     network, image = stirred(build(replace(SMALL, group_size=50, generation=generation))), torch.rand(2, 3, 61, 70)
-    prepared(network, name)
+    prepared(network, name, precision)
     results, before = [], torch.get_num_threads()
     try:
         for threads in (1, 2, 5):
@@ -51,11 +52,13 @@ def test_results_do_not_depend_on_the_threads(name, generation):
         ("norm", (None, zeros(8), zeros(8), zeros(4, 8)), "empty"),
         (
             "convolution",
-            (zeros(1, 2, 2, 3), 3, False, True, zeros(48), zeros(16), None, 1, zeros(4, 4)),
+            (zeros(1, 2, 2, 3), 3, False, True, zeros(48), None, 1, zeros(4, 4)),
             "weights must be",
         ),
-        ("contract", (zeros(1, 2, 2, 3), zeros(1, 80), 2, *[zeros(4, 3)] * 4, None, None), "must be"),
-        ("expand", (zeros(1, 1, 1, 2), *[zeros(3, 1)] * 3, np.int32([3]), zeros(1, 2), None), "out of range"),
+        ("pack", (zeros(4, 6), None, 4, zeros(64)), "split evenly"),
+        ("pack", (zeros(4, 6), None, 1, zeros(5)), "weights must be"),
+        ("contract", (zeros(1, 2, 2, 3), zeros(1, 80), 2, *[zeros(4, 3)] * 3, None, None), "must be"),
+        ("expand", (zeros(1, 1, 1, 2), *[zeros(3, 1)] * 2, np.int32([3]), zeros(1, 2), None), "out of range"),
         ("windows", (zeros(1, 3, 4, 6), zeros(1, 12), 2, 0, 1.0, zeros(12, 2), None, False, None), "whole number"),
         ("windows", (zeros(1, 4, 4, 6), zeros(1, 12), 2, 2, 1.0, zeros(16, 2), None, False, None), "shift"),
         ("groups", (zeros(1, 1, 2, 6), np.int32([0, 5]), 5, 2, 1, 1.0, zeros(2, 2), None), "out of range"),
@@ -65,13 +68,13 @@ def test_results_do_not_depend_on_the_threads(name, generation):
 )
 def test_wrong_shapes_are_refused(name, kernel, arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
-        getattr(kernels(name), kernel)(*arguments, 1)
+        getattr(kernels(name), kernel)(*arguments, "fp32", 1)
 
 
 @needs_native
 def test_another_type_is_refused_and_not_converted():
     with pytest.raises(ValueError, match="out has the wrong type"):
-        kernels("portable").norm(zeros(4, 8), zeros(8), zeros(8), np.zeros((4, 8)), 1)
+        kernels("portable").norm(zeros(4, 8), zeros(8), zeros(8), np.zeros((4, 8)), "fp32", 1)
 
 
 def test_a_buffer_is_reused_only_when_no_view_of_it_lives():
@@ -82,6 +85,12 @@ def test_a_buffer_is_reused_only_when_no_view_of_it_lives():
     assert other.data_ptr() != address
     del view
     assert buffers.take(90, 8).data_ptr() == address
+    assert buffers.take(10, 8, briefly=True).data_ptr() == address
+
+
+def test_a_buffer_that_cannot_be_had_is_a_memory_error():
+    with pytest.raises(MemoryError):
+        Buffers().take(1 << 30, 1 << 30)
 
 
 @needs_native
@@ -132,18 +141,36 @@ def test_without_kernels_torch_is_used_and_native_says_why(monkeypatch):
         choose_backend(CPU, engine="native")
 
 
-@needs_native
+def pretend(monkeypatch, instruction_set, features):
+    monkeypatch.setattr(choice, "instruction_sets", lambda: [instruction_set])
+    monkeypatch.setattr(library, "cpu_features", lambda: set(features.split()))
+
+
 @pytest.mark.parametrize(
-    ("features", "precision"), [({"avx2"}, "fp32"), ({"avx512", "bf16"}, "fp32"), ({"avx512", "bf16", "amd"}, "bf16")]
+    ("instruction_set", "features", "precision"),
+    [
+        ("portable", "", "fp32"),
+        ("avx2", "amd", "int16"),
+        ("avx512", "", "fp32"),
+        ("avx512", "vnni bf16", "int16"),
+        ("avx512", "vnni bf16 amd", "bf16"),
+    ],
 )
-def test_auto_lowers_the_precision_only_where_that_is_faster(monkeypatch, features, precision):
-    monkeypatch.setattr(choice, "cpu_features", lambda: features)
+def test_auto_lowers_the_precision_only_where_that_is_faster(monkeypatch, instruction_set, features, precision):
+    pretend(monkeypatch, instruction_set, features)
     assert choose_backend(CPU).precision == precision
+    assert choose_backend(CPU).in_fp32().precision == choose_backend(CPU, "fp32").precision == "fp32"
 
 
-@needs_native
-def test_bf16_is_kept_from_the_kernels_of_a_processor_without_it(monkeypatch):
-    monkeypatch.setattr(choice, "cpu_features", lambda: {"avx2", "avx512"})
+def test_a_precision_is_kept_from_the_kernels_of_a_processor_without_it(monkeypatch):
+    pretend(monkeypatch, "avx512", "")
     assert choose_backend(CPU, "bf16").name == "torch"
-    with pytest.raises(UsageError, match="no AVX-512 bf16"):
+    with pytest.raises(UsageError, match="no bf16 on this processor"):
         choose_backend(CPU, "bf16", "native")
+    with pytest.raises(UsageError, match="no int16 on this processor"):
+        choose_backend(CPU, "int16")
+
+
+def test_torch_has_no_integers():
+    with pytest.raises(UsageError, match="int16 needs the native engine"):
+        choose_backend(CPU, "int16", "torch")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from redetail.backends.native.library import instruction_sets, precisions
 from redetail.weights.catalogue import catalogue
 
 
@@ -20,12 +21,12 @@ def test_cards_are_true(cli, shared, model, card_entry, arguments):
     assert found["sets"][0]["psnr"] == pytest.approx(dict(catalogue()[model].card.scores)[card_entry], abs=0.02)
 
 
-@pytest.mark.parametrize("engine", ["auto", "torch"])
-def test_bf16_costs_little(cli, shared, engine):
-    halved, exact = (
-        cli("eval", shared / "data/Set5", "--precision", precision, "--engine", engine, "--json").json["sets"][0][
-            "psnr"
-        ]
-        for precision in ("bf16", "fp32")
+@pytest.mark.parametrize(("engine", "precision"), [("auto", "bf16"), ("torch", "bf16"), ("auto", "int16")])
+def test_a_lower_precision_costs_little(cli, shared, engine, precision):
+    if precision == "int16" and not any("int16" in precisions(name) for name in instruction_sets()[:1]):
+        pytest.skip("this processor has no int16")
+    lowered, exact = (
+        cli("eval", shared / "data/Set5", "--precision", name, "--engine", engine, "--json").json["sets"][0]["psnr"]
+        for name in (precision, "fp32")
     )
-    assert 0 < abs(exact - halved) < 0.03
+    assert 0 < abs(exact - lowered) < 0.03

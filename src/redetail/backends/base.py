@@ -1,7 +1,7 @@
 """What a back end is: a precision, and a stand-in for each kind of block that it runs in its own way."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -20,6 +20,9 @@ class Backend(ABC):
     @property
     def precision(self) -> str:
         return next(name for name, dtype in DTYPES.items() if dtype == self.dtype)
+
+    def in_fp32(self) -> "Backend":
+        return replace(self, dtype=torch.float32)
 
     @abstractmethod
     def stand_ins(self) -> list[type["StandIn"]]:

@@ -6,7 +6,7 @@ import torch
 
 from redetail.backends.base import DTYPES, Backend
 from redetail.backends.native.backend import NativeBackend
-from redetail.backends.native.library import cpu_features, instruction_sets
+from redetail.backends.native.library import instruction_sets, precisions
 from redetail.backends.pytorch import TorchBackend
 from redetail.errors import UsageError, first_line, require
 
@@ -31,15 +31,21 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def choose_backend(device: torch.device, precision: str = "auto", engine: str = "auto") -> Backend:
-    require(precision in ("auto", *DTYPES), f"precision must be auto, fp32, bf16 or fp16, not {precision!r}")
+    known = precision in ("auto", "int16", *DTYPES)
+    require(known, f"precision must be auto, fp32, int16, bf16 or fp16, not {precision!r}")
     require(engine in ("auto", "torch", "native"), f"engine must be auto, torch or native, not {engine!r}")
     obstacle = _native_obstacle(device, precision)
-    require(engine != "native" or not obstacle, f"the native engine cannot run: {obstacle}; use --engine torch")
     if engine == "torch" or obstacle:
+        require(precision != "int16", f"int16 needs the native engine, but {obstacle or 'torch was asked for'}")
+        require(engine != "native", f"the native engine cannot run: {obstacle}; use --engine torch")
         return TorchBackend(DTYPES.get(precision) or _fastest_torch_dtype(device), _batch_pixels(device))
-    # Intel's AVX-512 bf16 products are no quicker than its fp32 ones; AMD's are twice as quick.
-    fastest = torch.bfloat16 if {"avx512", "bf16", "amd"} <= cpu_features() else torch.float32
-    return NativeBackend(DTYPES.get(precision, fastest), instruction_set=instruction_sets()[0])
+    instruction_set = instruction_sets()[0]
+    return native_backend(instruction_set, precisions(instruction_set)[0] if precision == "auto" else precision)
+
+
+def native_backend(instruction_set: str, precision: str) -> NativeBackend:
+    dtype = DTYPES.get(precision, torch.float32)
+    return NativeBackend(dtype, instruction_set=instruction_set, integers=precision == "int16")
 
 
 def _native_obstacle(device: torch.device, precision: str) -> str | None:
@@ -47,10 +53,8 @@ def _native_obstacle(device: torch.device, precision: str) -> str | None:
         return "it was not compiled, which takes GCC 12 or Clang when redetail is installed"
     if device.type != "cpu":
         return f"it runs on the CPU, not on {device}"
-    if precision == "fp16":
-        return "it has no fp16"
-    if precision == "bf16" and not {"avx512", "bf16"} <= cpu_features():
-        return "this processor has no AVX-512 bf16"
+    if precision not in ("auto", *precisions(instruction_sets()[0])):
+        return "it has no fp16" if precision == "fp16" else f"it has no {precision} on this processor"
     return None
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TypeVar
 
-import torch
 from torch import nn
 
 from redetail.backends.base import Backend, StandIn, plain_class
 from redetail.backends.pytorch import TorchBackend
-from redetail.backends.whole import WHOLE_NETWORKS, Whole
+from redetail.backends.whole import WHOLE_NETWORKS
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -35,10 +33,10 @@ def backend_of(network: nn.Module) -> Backend:
 @contextmanager
 def in_fp32(network: nn.Module) -> Iterator[None]:
     """Run a prepared network in fp32 for a while."""
-    backends = {module: module.backend for module in network.modules() if isinstance(module, Whole)}
+    backends = {module: module.backend for module in network.modules() if isinstance(module, StandIn)}
     try:
         for module, backend in backends.items():
-            module.backend = replace(backend, dtype=torch.float32)
+            module.backend = backend.in_fp32()
         yield
     finally:
         for module, backend in backends.items():

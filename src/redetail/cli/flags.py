@@ -15,7 +15,7 @@ Model = Annotated[
 ]
 Scale = Annotated[int | None, Option("-s", "--scale", help="2, 3 or 4. By default the model's, or 4.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps...")]
-Precision = Annotated[str, Option(help="auto, fp32, bf16 or fp16.")]
+Precision = Annotated[str, Option(help="auto, fp32, int16, bf16 or fp16.")]
 Engine = Annotated[str, Option(help="auto, torch or native.")]
 GroupSize = Annotated[int | None, Option(help="The paper's n_s, for a checkpoint trained with an unusual one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that are there already.")]

@@ -86,7 +86,7 @@ def load(
 
     Args:
         device: "auto", or a torch device such as "cpu", "cuda:1" or "mps".
-        precision: "auto", "fp32", "bf16" or "fp16".
+        precision: "auto", "fp32", "int16", "bf16" or "fp16".
         engine: "auto", "torch" or "native".
         group_size: The paper's n_s, for a checkpoint that was trained with an unusual one.
     """

@@ -57,6 +57,7 @@ class Branches(Operation):
         windows: Windows,
         groups: Groups | None,
         overwrite: bool,
+        keep_queries: bool,
     ) -> tuple[Any, Tensors]:
         """Gives the new map, the categories, and the dictionary's queries. `groups` holds the scale's value."""
         run, width, joined = self.run, x.shape[-1], self.proj.inputs
@@ -71,9 +72,9 @@ class Branches(Operation):
         shortcut, out, categories, queries = x, x if overwrite else run.floats(x), None, None
         if self.query:
             shortcut, categories = out, torch.empty(x.shape[:3].numel(), dtype=torch.int32)
-            queries = torch.empty(*x.shape[:3], self.query.outputs)
+            queries = torch.empty(*x.shape[:3], self.query.outputs) if keep_queries or self.training else None
             for own_keys, own_values, own_x, *results in _by_dictionary(keys, values, x, out, categories, queries):
-                run("dictionary", own_x, *self.query.packed, own_keys, own_values, qkv, *results)
+                run("dictionary", own_x, self.query.packed, own_keys, own_values, *results)
         if groups:
             run("groups", qkv, categories, *groups, attended[..., :width], None)
         run("windows", qkv, self.bias, *windows, attended[..., -width:], None, False, None)
@@ -116,9 +117,10 @@ class Branches(Operation):
         return *into_grads, *out_of_grads, bias_grad, x_grad, keys_grad, values_grad, scale_grad
 
 
-def _by_dictionary(keys: Any, *others: Any) -> Iterator[tuple[Tensor, ...]]:
+def _by_dictionary(keys: Any, *others: Any) -> Iterator[tuple[Any, ...]]:
     """All images share the first layer's dictionary. Once it has been refined, each has its own."""
-    return zip(*(tensor.chunk(len(keys)) for tensor in (keys, *others)), strict=True)
+    shares = ([None] * len(keys) if tensor is None else tensor.chunk(len(keys)) for tensor in (keys, *others))
+    return zip(*shares, strict=True)
 
 
 class WindowsAlone(Operation):

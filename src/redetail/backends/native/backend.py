@@ -1,6 +1,6 @@
 """Which blocks run on the kernels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -8,7 +8,7 @@ from redetail.backends.base import StandIn
 from redetail.backends.native import blocks, heads, layer
 from redetail.backends.native.buffers import Buffers
 from redetail.backends.native.kernels import Kernels
-from redetail.backends.native.library import cpu_features
+from redetail.backends.native.library import precisions
 from redetail.backends.pytorch import TorchBackend
 
 
@@ -16,7 +16,15 @@ from redetail.backends.pytorch import TorchBackend
 class NativeBackend(TorchBackend):
     name = "native"
     instruction_set: str = "portable"
+    integers: bool = False  # products that would be fp32 are int16
     buffers: Buffers = field(default_factory=Buffers, compare=False, repr=False)
+
+    @property
+    def precision(self) -> str:
+        return "int16" if self.integers else super().precision
+
+    def in_fp32(self) -> "NativeBackend":
+        return replace(self, dtype=torch.float32, integers=False)
 
     def stand_ins(self) -> list[type[StandIn]]:
         return [
@@ -29,11 +37,10 @@ class NativeBackend(TorchBackend):
 
     def kernels(self) -> Kernels | None:
         """Those for the precision that autocast asks for, if there are any."""
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
-        has_bf16 = self.instruction_set == "avx512" and "bf16" in cpu_features()
-        if dtype == torch.float32 or (dtype == torch.bfloat16 and has_bf16):
-            return Kernels(self.instruction_set, dtype, self.buffers)
-        return None
+        if not torch.is_autocast_enabled("cpu"):
+            return Kernels(self.instruction_set, "int16" if self.integers else "fp32", self.buffers)
+        usable = torch.get_autocast_dtype("cpu") == torch.bfloat16 and "bf16" in precisions(self.instruction_set)
+        return Kernels(self.instruction_set, "bf16", self.buffers) if usable else None
 
     def tidy(self) -> None:
         if not torch.is_grad_enabled():  # training needs the same buffers again at the next step

@@ -15,6 +15,8 @@ from redetail.networks.atd.residual import ResidualConv
 from redetail.networks.base import Layers, to_image, to_map
 from redetail.ops.attention import WindowAttention
 
+LEAST_FOR_INTEGERS = 16  # channels; a narrower layer gains nothing, and is one that takes or gives pixels
+
 
 class Convolution(Operation):
     """Of a map, with an optional shortcut. A linear map's result is lowered, as autocast's would be."""
@@ -22,6 +24,8 @@ class Convolution(Operation):
     def __init__(self, run: Kernels, layer: nn.Linear | nn.Conv2d) -> None:
         weights, linear = weights_of(layer), isinstance(layer, nn.Linear)
         super().__init__(run, *weights)
+        if run.precision == "int16" and min(layer.weight.shape[:2]) < LEAST_FOR_INTEGERS:
+            run = run.in_fp32()
         self.projection = Projection(run, *weights, 1 if linear else layer.weight.shape[-1])
         self.output = run.operands if linear else run.floats
 
@@ -44,7 +48,7 @@ class Norm(Operation):
 
     def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]
         x_grad, grads = self.run.floats(grad), torch.zeros(2, grad.shape[-1])
-        self.run("norm_backward", *kept, grad, None, x_grad, grads)
+        self.run("norm_backward", *kept, grad, x_grad, grads)
         return x_grad, *grads
 
 

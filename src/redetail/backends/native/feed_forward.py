@@ -23,10 +23,11 @@ class FeedForward(Operation):
     def forward(self, x: Tensor, embeddings: Tensor | None, categories: Tensor | None) -> tuple[Tensor, Tensors]:
         """Inference overwrites `x`."""
         run = self.run
-        u, out = run.operands(x, self.fc2.inputs), run.floats(x) if self.training else x
+        u = run.buffers.take(*x.shape[:-1], self.fc2.inputs, dtype=run.dtype, briefly=not self.training)
+        out = run.floats(x) if self.training else x
         mixed, first_slopes, second_slopes = (run.operands(u) if self.training else None for _ in range(3))
-        run("expand", x, *self.fc1.packed, embeddings, categories, u, first_slopes)
-        run("contract", u, self.taps.flatten(1), self.kernel, *self.fc2.packed, x, out, mixed, second_slopes)
+        run("expand", x, self.fc1.packed, embeddings, categories, u, first_slopes)
+        run("contract", u, self.taps.flatten(1), self.kernel, self.fc2.packed, x, out, mixed, second_slopes)
         return out, (x, embeddings, categories, u, mixed, first_slopes, second_slopes)
 
     def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]

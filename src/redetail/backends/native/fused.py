@@ -54,7 +54,7 @@ class Fused(StandIn):
         """
         if torch.is_grad_enabled():
             return pack()
-        key = run.dtype, [(parameter.shape, run.fingerprint(parameter)) for parameter in self.parameters()]
+        key = run.precision, [(parameter.shape, run.fingerprint(parameter)) for parameter in self.parameters()]
         if self._packed is None or self._packed[0] != key:
             self._packed = key, pack()
         return self._packed[1]

@@ -1,6 +1,7 @@
 """Calls a kernel with tensors."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,11 +13,17 @@ from redetail.backends.native.library import kernels
 @dataclass(frozen=True)
 class Kernels:
     instruction_set: str
-    dtype: torch.dtype  # of the operands of products; sums and the residual stream are fp32
+    precision: str  # of the operands of products; their results and the residual stream are fp32
     buffers: Buffers
 
-    def __call__(self, name: str, *arguments: object) -> None:
-        getattr(kernels(self.instruction_set), name)(*map(_plain, arguments), torch.get_num_threads())
+    def __call__(self, name: str, *arguments: object) -> Any:
+        kernel = getattr(kernels(self.instruction_set), name)
+        return kernel(*map(_plain, arguments), self.precision, torch.get_num_threads())
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """That of the maps between products. Integers never leave a kernel."""
+        return torch.bfloat16 if self.precision == "bf16" else torch.float32
 
     @property
     def lanes(self) -> int:
@@ -26,7 +33,7 @@ class Kernels:
         return kernels(self.instruction_set).fingerprint(tensor.detach().numpy().ravel())
 
     def in_fp32(self) -> "Kernels":
-        return replace(self, dtype=torch.float32)
+        return replace(self, precision="fp32")
 
     def autocast(self) -> torch.autocast:
         """Makes a fused block that is called from another choose these same kernels."""

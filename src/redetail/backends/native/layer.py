@@ -46,7 +46,8 @@ class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
         head_width = x.shape[-1] / self.swmsa.position_bias.shape[1]
         windows = Windows(self.swmsa.attention.side, self.swmsa.shift, head_width**-0.5)
 
-        x, categories, queries = branches(x.float().contiguous(), keys, values, scale, windows, groups, overwrite)
+        x, refines = x.float().contiguous(), self.refinement is not None
+        x, categories, queries = branches(x, keys, values, scale, windows, groups, overwrite, refines)
         x = feed_forward(x, embeddings, categories)
         if self.refinement is not None:
             with run.autocast():
@@ -106,5 +107,5 @@ class NativeRefinement(Fused, Refinement, replaces=Refinement):
         slopes = self.norm.weight * (mean_square - mean.square() + self.norm.eps).rsqrt()
         peaks = pivots + torch.where(slopes < 0, moments[:, 2], moments[:, 3])
         sums, totals = torch.zeros(len(keys), x.shape[-1]), torch.zeros(len(keys))
-        run("summary", queries, keys, torch.stack([slopes, peaks], 1), x, torch.empty(1, dtype=run.dtype), sums, totals)
+        run("summary", queries, keys, torch.stack([slopes, peaks], 1), x, sums, totals)
         return sums / totals[:, None]

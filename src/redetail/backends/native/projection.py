@@ -25,11 +25,10 @@ def padded(x: Tensor, axis: int, multiple: int) -> Tensor:
     return F.pad(x, (0, 0) * (x.ndim - 1 - axis) + (0, lacking)) if lacking else x
 
 
-def winograd_terms(weight: Tensor, per_word: int) -> Tensor:
+def winograd_terms(weight: Tensor) -> Tensor:
     """[outputs, 9 · inputs] -> [outputs, 16 · inputs], as `native/winograd.h` takes them."""
     line = torch.tensor([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], dtype=torch.float32)
-    taps = weight.unflatten(1, (9, -1))
-    return (torch.kron(line, line) @ padded(taps, 2, per_word)).flatten(1)
+    return (torch.kron(line, line) @ weight.unflatten(1, (9, -1))).flatten(1)
 
 
 class Projection:
@@ -39,27 +38,21 @@ class Projection:
         self.run, self.kernel, self.normed = run, kernel, normed
         self.outputs, self.inputs = weight.shape
         self.in_terms = kernel == 3 and self.inputs >= 9 * LEAST_FOR_WINOGRAD
-        per_word = 4 // run.dtype.itemsize
-        weight = winograd_terms(weight.detach(), per_word) if self.in_terms else weight.detach()
-        rows = padded(padded(weight.to(run.dtype), 0, run.lanes), 1, per_word).contiguous()
-        words = (
-            rows.view(-1).view(torch.float32).view(len(rows) // run.lanes, run.lanes, -1).mT
-        )  # [vectors, words, lanes]
-        bias = weight.new_zeros(len(rows)) if bias is None else padded(bias.detach(), 0, run.lanes).clone()
-        self.packed = words.flatten().view(run.dtype), bias
+        rows, parts = (winograd_terms(weight.detach()), 16) if self.in_terms else (weight.detach(), 1)
+        self.packed = torch.empty(run("packed_size", self.outputs, rows.shape[1] // parts, parts), dtype=torch.float32)
+        run("pack", rows.contiguous(), bias if bias is None else bias.contiguous(), parts, self.packed)
 
     def __call__(self, x: Tensor, out: Tensor, shortcut: Tensor | None = None, shuffle: int = 1) -> Tensor:
         x = x.float() if self.in_terms else x
-        self.run("convolution", x, self.kernel, self.normed, self.in_terms, *self.packed, shortcut, shuffle, out)
+        self.run("convolution", x, self.kernel, self.normed, self.in_terms, self.packed, shortcut, shuffle, out)
         return out
 
     def weight_grads(self, x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
         grads = torch.zeros(grad.shape[-1], self.inputs), torch.zeros(grad.shape[-1])
-        self.run("weight_grad", x, self.kernel, self.normed, self.packed[0], grad, *grads)
+        self.run("weight_grad", x, self.kernel, self.normed, grad, *grads)
         return grads
 
     def input_grad(self, weight: Tensor, grad: Tensor, out: Tensor) -> Tensor:
-        """After a norm, this is the gradient of the standardised input."""
         reverse = (
             weight.T
             if self.kernel == 1
@@ -69,6 +62,6 @@ class Projection:
 
     def through_norm(self, weight: Tensor, x: Tensor, grad: Tensor, shortcut_grad: Tensor) -> Tensor:
         """The gradient of an `x` that went both through the norm and around it."""
-        x_grad = self.input_grad(weight, grad, self.run.floats(x))
-        self.run("norm_backward", x, None, x_grad, shortcut_grad, x_grad, None)
+        x_grad = self.run.floats(x)
+        self.run("through_norm", grad, Projection(self.run, weight.T, None).packed, x, shortcut_grad, x_grad)
         return x_grad

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from redetail.errors import UsageError, require
+from redetail.errors import require
 from redetail.files import atomic
 from redetail.networks import Config
 from redetail.networks.atd.config import ATDConfig, UNetConfig
@@ -18,16 +18,44 @@ from redetail.weights.foreign_names import foreign_names
 from redetail.weights.format import blank_network
 
 _INDEX = "relative_position_index_SA"
-_SHOWN_OTHERWISE = ("ratio", "category_width", "cffn")  # the shapes decide these, whatever number gave them
+_SHOWN_OTHERWISE = ("ratio", "category_width", "cffn", "channels")  # the shapes decide these, whatever number gave them
 
 
 def authors_tensors(network: Network, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
-    config = network.config
+    require(not network.config.reference, "the authors' layout is ATD's, and this is a reference model")
+    obstacle = _obstacle(network)
+    require(not obstacle, f"{obstacle}; export it as ONNX instead")
+    return _renamed(network, dtype)
+
+
+def why_not_in_spandrel(config: Config) -> str:
+    """What to tell someone who is about to train an ATD that chaiNNer and ComfyUI will not open, or else nothing."""
     if not isinstance(config, ATDConfig | UNetConfig):
-        raise UsageError("the authors' layout is ATD's, and this is a reference model")
-    complete = config.acmsa and (config.cffn or config.generation == "cvpr")
-    require(complete, "the authors' layout has no place for an ablated layer; export it as ONNX instead")
-    names = foreign_names(network)
+        return ""
+    cause = _obstacle(blank_network(config)) or (
+        "" if config.generation == "cvpr" else "it is of the journal generation"
+    )
+    ways = "`redetail export -o model.onnx` gives a file for chaiNNer; for a .pth, start from a CVPR ATD with --init"
+    return cause and f"spandrel, and so chaiNNer and ComfyUI, will not open this network: {cause}. {ways}"
+
+
+def _obstacle(network: Network) -> str:
+    config = network.config
+    assert isinstance(config, ATDConfig | UNetConfig)
+    if not (config.acmsa and (config.cffn or config.generation == "cvpr")):
+        return "the authors' layout has no place for an ablated layer"
+    # Readers infer every setting from the tensors, so whatever we would infer wrongly cannot be written.
+    inferred = asdict(infer_config(_renamed(network, torch.float32)))
+    lost = [
+        f"{key} = {value}"
+        for key, value in asdict(config).items()
+        if inferred[key] != value and key not in _SHOWN_OTHERWISE
+    ]
+    return f"the authors' layout cannot hold {', '.join(lost)}" if lost else ""
+
+
+def _renamed(network: Network, dtype: torch.dtype) -> dict[str, Tensor]:
+    config, names = network.config, foreign_names(network)
     tensors = {names[key]: tensor.to("cpu", dtype).contiguous() for key, tensor in network.state_dict().items()}
     if isinstance(config, ATDConfig):
         tensors[_INDEX] = relative_positions(config.window)
@@ -35,31 +63,9 @@ def authors_tensors(network: Network, dtype: torch.dtype = torch.float32) -> dic
             tensors["no_norm"] = torch.zeros(1)
     else:
         for name in [name for name in tensors if name.endswith("relative_position_bias_table")]:
-            tensors[f"{name.rpartition('.')[0]}.{_INDEX}"] = relative_positions(
-                (int(len(tensors[name]) ** 0.5) + 1) // 2
-            )
-    # Readers infer every setting from the tensors, so whatever we would infer wrongly cannot be written.
-    inferred = asdict(infer_config(tensors))
-    lost = [
-        f"{key} = {value}"
-        for key, value in asdict(config).items()
-        if inferred[key] != value and key not in _SHOWN_OTHERWISE
-    ]
-    require(not lost, f"the authors' layout cannot hold {', '.join(lost)}; export it as ONNX instead")
+            side = (int(len(tensors[name]) ** 0.5) + 1) // 2
+            tensors[f"{name.rpartition('.')[0]}.{_INDEX}"] = relative_positions(side)
     return tensors
-
-
-def why_not_in_spandrel(config: Config) -> str:
-    """What to tell someone who is about to train an ATD that chaiNNer and ComfyUI will not open, or else nothing."""
-    if config.reference:
-        return ""
-    try:
-        authors_tensors(blank_network(config))
-        cause = "" if getattr(config, "generation", "") == "cvpr" else "it is of the journal generation"
-    except UsageError as error:
-        cause = str(error).partition(";")[0]
-    ways = "`redetail export -o model.onnx` gives a file for chaiNNer; for a .pth, start from a CVPR ATD with --init"
-    return cause and f"spandrel, and so chaiNNer and ComfyUI, will not open this network: {cause}. {ways}"
 
 
 def export_authors_layout(network: Network, path: Path, dtype: torch.dtype) -> str:

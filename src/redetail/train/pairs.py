@@ -83,11 +83,8 @@ def _made_up(examples: list[Example], count: int, recipe: Recipe, enlargers: Enl
 
 def _any_views(scene: Pixels, other: Pixels, side: int, random: RandomState) -> tuple[Tensor, Pixels]:
     top, left = (random.randint(size - side + 1) for size in scene.shape[:2])
-    realism = 0.0 if random.rand() < EXACT else random.uniform(0.15, 1)
-    target = through_camera(_colour(scene[top : top + side, left : left + side]), realism, random)
-    shown = other if random.rand() < UNRELATED else scene
-    centre = torch.tensor([left, top]) + side / 2
-    return target, to_pixels(another_view(_colour(shown), centre, side * 5 // 4, _colour(other), realism, random))
+    target, view_of = _shot(scene, top, left, side, random)
+    return target, view_of(other if random.rand() < UNRELATED else scene, other)
 
 
 def _close_views(scene: Pixels, other: Pixels, side: int, random: RandomState) -> tuple[Tensor, Pixels]:
@@ -95,10 +92,21 @@ def _close_views(scene: Pixels, other: Pixels, side: int, random: RandomState) -
     own, clutter = (_somewhere(image, 3 * side // 2, random) for image in (scene, other))
     own, theirs = near_miss(own, 3, random) if random.rand() < NEAR_MISSES else (own, own)
     top, left = ((size - side) // 2 for size in own.shape[:2])
+    target, view_of = _shot(own, top, left, side, random)
+    return target, view_of(theirs, clutter)
+
+
+def _shot(
+    scene: Pixels, top: int, left: int, side: int, random: RandomState
+) -> tuple[Tensor, Callable[[Pixels, Pixels], Pixels]]:
+    """A target, and a way to take another view of the same place in a scene."""
     realism = 0.0 if random.rand() < EXACT else random.uniform(0.15, 1)
-    target = through_camera(_colour(own[top : top + side, left : left + side]), realism, random)
     centre = torch.tensor([left, top]) + side / 2
-    return target, to_pixels(another_view(_colour(theirs), centre, side * 5 // 4, _colour(clutter), realism, random))
+
+    def view_of(shown: Pixels, clutter: Pixels) -> Pixels:
+        return to_pixels(another_view(_colour(shown), centre, side * 5 // 4, _colour(clutter), realism, random))
+
+    return through_camera(_colour(scene[top : top + side, left : left + side]), realism, random), view_of
 
 
 def _pair(target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Enlargers, random: RandomState) -> list[Pixels]:

@@ -42,7 +42,8 @@ def finished(images, vgg, resnet, tmp_path_factory):
         recipe, observer = BUILT_IN[name], Listener()
         init = run(chain(name)[-2])[0].model if recipe.init else ""
         growth = tuple(replace(stage, start=0.5, batch=1, patch=12) for stage in recipe.growth[:1])
-        small = {"steps": 2, "minutes": 0, "batch": 2, "patch": 8, "growth": growth, "views": 2, "drawings": 0}
+        small = {"steps": 2, "minutes": 0, "batch": 2, "patch": 8, "growth": growth, "views": 2}
+        small |= {"drawings": 0, "facades": 0}
         stand_ins = {"vgg": str(vgg), "resnet": str(resnet), "discriminator_width": 4}
         recipe = replace(recipe, network=shrunk(recipe.network), init=init, **small, **stand_ins)
         paired = name in ("darts", "darts-l1", "darts-tiny-x4")

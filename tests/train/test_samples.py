@@ -8,6 +8,7 @@ from redetail.degrade import Noise
 from redetail.degrade.near_misses import near_miss
 from redetail.degrade.steps import reduce
 from redetail.train.drawings import drawings
+from redetail.train.facades import facades
 from redetail.train.images import Source, cached
 from redetail.train.recipe import Stage
 from redetail.train.recipes import BUILT_IN
@@ -75,6 +76,15 @@ def test_drawings_repeat_and_have_flat_colour_and_hard_edges():
     for picture in pictures:
         steps = np.abs(np.diff(picture.astype(int), axis=1)).max(2)
         assert (steps <= 1).mean() > 0.5 and (steps > 40).mean() > 0.005
+
+
+def test_facades_repeat_and_have_lines_at_regular_distances():
+    pictures = [source.read()[0] for source in facades(3)]
+    assert np.array_equal(pictures[0], facades(1)[0].read()[0])
+    for picture in pictures:
+        middle = picture[176:304, 176:304].mean(2)
+        power = np.abs(np.fft.rfft2(np.diff(np.diff(middle, axis=0), axis=1))).ravel() ** 2
+        assert np.sort(power)[-len(power) // 50 :].sum() > 0.4 * power.sum()  # a photo's is spread far wider
 
 
 def test_the_papers_darts_gets_new_places_for_its_views_with_every_sample(drawn):

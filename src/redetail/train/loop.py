@@ -16,6 +16,7 @@ from redetail.backends import choose_backend, prepare
 from redetail.errors import InputError, require
 from redetail.train import run_folder
 from redetail.train.drawings import drawings
+from redetail.train.facades import facades
 from redetail.train.images import Examples, Source, cached, prepare_examples
 from redetail.train.losses import Reconstruction
 from redetail.train.observer import Observer
@@ -178,7 +179,8 @@ def _examples(recipe: Recipe, setup: Setup, observer: Observer) -> Examples:
     cache = setup.folder / run_folder.CACHE
     sources = observer.track(setup.sources, "checking images")
     examples = prepare_examples(sources, setup.validation, recipe, cache, observer.say)
-    examples.training.extend(cached(source, cache) for source in observer.track(drawings(recipe.drawings), "drawing"))
+    made_up = observer.track([*drawings(recipe.drawings), *facades(recipe.facades)], "drawing")
+    examples.training.extend(cached(source, cache) for source in made_up)
     return with_references(examples, recipe, cache, observer) if recipe.network.reference else examples
 
 

@@ -17,6 +17,7 @@ LIMITS = {
     "candidates": 100,
     "views": 1_000_000,
     "drawings": 10_000,
+    "facades": 10_000,
     "discriminator_width": 512,
 }
 
@@ -45,6 +46,7 @@ class Recipe:
     exclude: tuple[str, ...] = ()  # patterns of file names
     holdout: int = 8  # images kept for validation; at most a fifth of them
     drawings: int = 0  # made-up pictures of text, line art, screenshots and flat shapes that join the data
+    facades: int = 0  # and made-up pictures of buildings
     recoloured: float = 0.0  # the share of samples whose colours and exposure are changed
     softened: float = 0.0  # the share whose target is made as soft as a camera's picture is at 100%
     sharpened: float = 0.0  # the amount of an unsharp mask on each target, after its input is made
@@ -94,8 +96,8 @@ class Recipe:
         require_positive(self, "steps", "batch", "patch", "rate", "vector_rate", "candidates", "views")
         require_positive(self, "save_every", "validate_every", "discriminator_width")
         _require_within_limits(self)
-        require(self.drawings >= 0, "drawings cannot be negative")
-        for name in ("seed", "holdout", "minutes", "weight_decay", "clip", "perceptual", "adversarial", "micro_batch"):
+        counts = "seed", "holdout", "drawings", "facades", "micro_batch"
+        for name in (*counts, "minutes", "weight_decay", "clip", "perceptual", "adversarial"):
             require(getattr(self, name) >= 0, f"{name} cannot be negative")
         require_shares(self, "grey", "untouched", "recoloured", "softened", "sharpened", "mixup", "warmup")
         for name, values in {"milestones": self.milestones, "betas": self.betas, "average": (self.average,)}.items():

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import archive, commands, networks, page, release, tiling, training
+from benchmarks import archive, commands, launches, networks, page, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "transcription": networks.against_transcription,
     "growth": networks.growth,
     "training": training.against_plain,
+    "launches": launches.operations_in_a_pass,
     "help": commands.help_time,
     "large": commands.large_photo,
     "reference": commands.large_reference,

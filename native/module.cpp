@@ -54,7 +54,8 @@ void run_pack(In weight_, In bias, Size parts, In packed, Precision precision, i
   const Matrix<> weight = matrix(weight_, "weight");
   require(parts > 0 && weight.cols % parts == 0, "weight", "must split evenly into its parts");
   with_type_for(precision, [&](auto number) {
-    weights_for<decltype(number)>(packed, weight.rows, weight.cols / parts, parts).pack(weight, optional_matrix(bias, "bias", 1, weight.rows));
+    const auto weights = weights_for<decltype(number)>(packed, weight.rows, weight.cols / parts, parts);
+    weights.pack(weight, optional_matrix(bias, "bias", 1, weight.rows));
   });
 }
 
@@ -69,7 +70,8 @@ Neighbourhoods neighbourhoods_for(In x, Size kernel, bool standardised) {
 }
 
 // With `in_terms`, the weights are Winograd's. See `Written` for the shortcut and the factor.
-void run_convolution(In x, Size kernel, bool standardised, bool in_terms, In weights, In shortcut, Size factor, In out, Precision precision, int threads) {
+void run_convolution(In x, Size kernel, bool standardised, bool in_terms, In weights, In shortcut, Size factor, In out,
+                     Precision precision, int threads) {
   const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
   require(kernel == 3 || !in_terms, "the kernel", "must be 3 for Winograd's terms");
   require(factor == 1 || (factor > 1 && factor < 256 && !shortcut.is_valid()), "the factor", "must be small, and 1 with a shortcut");
@@ -93,7 +95,8 @@ void run_through_norm(In out_grad, In weights, In x_, In shortcut_grad, In x_gra
   });
 }
 
-void run_weight_grad(In x, Size kernel, bool standardised, In out_grad, In weight_grad, In bias_grad, Precision precision, int threads) {
+void run_weight_grad(In x, Size kernel, bool standardised, In out_grad, In weight_grad, In bias_grad,
+                     Precision precision, int threads) {
   const Neighbourhoods input = neighbourhoods_for(x, kernel, standardised);
   const Size inputs = taps_of(kernel) * channels_of(x, "x"), outputs = channels_of(out_grad, "out_grad");
   with_type_for(precision, [&](auto number) {
@@ -160,7 +163,8 @@ void run_dictionary(In x_, In weights, In keys, In values, In out, In categories
   });
 }
 
-void run_dictionary_backward(In queries, In keys, In values, In out_grad_, In query_grad, In key_grad, In value_grad, Precision precision, int threads) {
+void run_dictionary_backward(In queries, In keys, In values, In out_grad_, In query_grad, In key_grad, In value_grad,
+                             Precision precision, int threads) {
   const Matrix<> out_grad = matrix(out_grad_, "out_grad");
   const Dictionary dictionary = dictionary_for(keys, values, out_grad.cols);
   const Size entries = dictionary.keys.rows, reduced = dictionary.keys.cols;
@@ -197,7 +201,8 @@ void attend_in(const Sets& sets, In qkv_, Size count, float scale, In out_, In q
   self_attention_backward<T>(qkv, out, matrix<Stored<T>>(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), add, bias_grad, sets, heads, threads);
 }
 
-void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, In qkv_grad, bool add, In bias_grad, Precision precision, int threads) {
+void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, In qkv_grad, bool add, In bias_grad,
+                 Precision precision, int threads) {
   const Grid grid = grid_of(qkv, "qkv");
   require(side > 0 && grid.height % side == 0 && grid.width % side == 0, "the map", "must be a whole number of windows");
   require(shift >= 0 && shift < side, "the shift", "must be less than a window");
@@ -209,7 +214,8 @@ void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, I
   });
 }
 
-void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, In qkv_grad, Precision precision, int threads) {
+void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, In qkv_grad,
+                Precision precision, int threads) {
   const Grid grid = grid_of(qkv, "qkv");
   require(entries > 0 && size > 0, "entries and the group size", "must be positive");
   const Groups groups(grid, categories_below(entries, categories, grid.rows()), entries, size);

@@ -30,7 +30,9 @@ struct Moments {
 
   // Gives row i, standardised, as a function for `fill_row`.
   INLINE auto standard(Size i) const {
-    return [row = rows[i], mean = means[i], factor = inverse_deviations[i]](Size c, Size rest) { return (load(row + c, rest) - mean) * factor; };
+    return [row = rows[i], mean = means[i], factor = inverse_deviations[i]](Size c, Size rest) {
+      return (load(row + c, rest) - mean) * factor;
+    };
   }
 };
 

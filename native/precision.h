@@ -61,7 +61,8 @@ struct Words<Int16> {
   static INLINE Vec across(Numbers numbers) {
     const Bits low = (Bits)rounded(numbers(0)), high = (Bits)rounded(numbers(1));
 #if defined(__AVX512F__)
-    return (Vec)_mm512_mask_shuffle_epi8((__m512i)low, 0xcccccccccccccccc, (__m512i)high, (__m512i)((lane_numbers(Lanes{}) & 3) * 0x04040000 + 0x01000000));
+    const Ints low_to_high = (lane_numbers(Lanes{}) & 3) * 0x04040000 + 0x01000000;
+    return (Vec)_mm512_mask_shuffle_epi8((__m512i)low, 0xcccccccccccccccc, (__m512i)high, (__m512i)low_to_high);
 #else
     return (Vec)((low & 0xffff) | high << 16);
 #endif

@@ -37,7 +37,9 @@ class Squares {
 template <class T>
 FLATTEN void to_terms(T* terms, Size step, const float* const* around, Size channels) {
   for (Size c = 0; c < channels; c += kLanes) {
-    const auto combine = [](int term, auto at) { return term == 0 ? at(0) - at(2) : term == 1 ? at(1) + at(2) : term == 2 ? at(2) - at(1) : at(1) - at(3); };
+    const auto combine = [](int term, auto at) {
+      return term == 0 ? at(0) - at(2) : term == 1 ? at(1) + at(2) : term == 2 ? at(2) - at(1) : at(1) - at(3);
+    };
     const auto transform = [&](Size rest) {
       Vec lines[4][4];
       for_each<4, 4>([&](int y, int term) { lines[y][term] = combine(term, [&](int x) { return load(around[4 * y + x] + c, rest); }); });
@@ -94,7 +96,8 @@ void winograd(Matrix<> x, Grid grid, Weights<T> weights, const Output& output, i
         }
 
         Left operands[kTerms];
-        for (Size term = 0; term < kTerms; term++) operands[term] = Left::of(along_in_place<T>(terms.top(count).columns(term * step, x.cols)));
+        for (Size term = 0; term < kTerms; term++)
+          operands[term] = Left::of(along_in_place<T>(terms.top(count).columns(term * step, x.cols)));
 
         // A panel of outputs at a time, so that its products stay in cache.
         for_each_panel(weights.columns(), [&](Right panel, Size column) {

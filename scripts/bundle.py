@@ -27,7 +27,7 @@ REAL = "Web images, phone shots and scans, with blur, noise or compression"
 
 # What each model is for, and the arguments of `redetail eval` whose results its card gives.
 CARDS = {
-    "atd-tiny-x4": (CLEAN, ["Set5", "Set14", "BSD100"]),
+    "atd-tiny-x4": (CLEAN, ["Set5", "Set14", "BSD100", "Urban20"]),
     "atd-tiny-x3": (CLEAN, ["Set5"]),
     "atd-tiny-x2": (CLEAN, ["Set5"]),
     **{f"atd-tiny-photo-x{scale}": (PHOTO, ["Set14 --realistic"]) for scale in (2, 3, 4)},

@@ -38,7 +38,7 @@ class Stage:
 class Recipe:
     network: Config
     name: str = ""
-    init: str = ""  # a model to start from; tensors that do not fit, such as another scale's head, start afresh
+    init: str = ""  # a model to start from; tensors that do not fit start afresh
     seed: int = 0
 
     # Data

@@ -17,6 +17,14 @@ _X4 = Recipe(
 )  # fmt: skip
 _TUNING = replace(_X4, init="atd-tiny-x4", steps=1500, rate=5e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,))
 _PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
+_LONG = replace(
+    _TUNING, seed=21, steps=6400, batch=24, patch=24, growth=(Stage(0.7, 24, 32), Stage(0.93, 14, 48)), rate=7e-3,
+    vector_rate=2e-3, warmup=0.005, milestones=(0.05,), loss="psnr", candidates=4, drawings=15, facades=25,
+)  # fmt: skip
+_RESCALED = replace(
+    _LONG, seed=23, batch=14, patch=32, growth=(Stage(0.75, 9, 48),), rate=1.5e-3, vector_rate=4e-4, warmup=0.03,
+    milestones=(0.1,), drawings=8, facades=12,
+)  # fmt: skip
 
 _REAL_FIRST = replace(
     _PHOTO, init="atd-tiny-photo-x4", degradation=Everyday(sigma=(1.2, 28.0)), drawings=70, grey=0.08, recoloured=0.15,
@@ -54,6 +62,10 @@ _DEJPEG = replace(
     _DENOISE, init="atd-tiny-denoise", degradation=Jpeg(quality=(6, 85), full_chroma=0.2, off_grid=0.2),
     grey=0.3, untouched=0.03, candidates=3, steps=2470, rate=7e-3, vector_rate=2e-3, milestones=(0.1,),
 )  # fmt: skip
+_DEJPEG_LONG = replace(
+    _DEJPEG, init="atd-tiny-dejpeg", seed=11, steps=5400, batch=16, rate=5e-3, vector_rate=1.2e-3, warmup=0.02,
+    growth=(Stage(0.7, 24, 48), Stage(0.92, 14, 64)), candidates=4, grey=0.5,
+)  # fmt: skip
 
 _REFERENCE = replace(
     _X4, network=TINY_DARTS, init="atd-tiny-x4", views=480, steps=500, batch=6, growth=(), candidates=2,
@@ -85,6 +97,9 @@ RECIPES = {
     "smoke": _SMOKE,
     "atd-tiny-x4": _X4,
     "atd-tiny-x4-more": replace(_TUNING, steps=5500, seed=1, rate=7e-3, growth=(Stage(0.6, 5, 48),)),
+    "atd-tiny-x4-long": _LONG,
+    "atd-tiny-x3-rescaled": replace(_RESCALED, network=replace(TINY, scale=3), steps=1000),
+    "atd-tiny-x2-rescaled": replace(_RESCALED, network=replace(TINY, scale=2), steps=1400, rate=2e-3),
     "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3), steps=1130),
     "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),
     **{
@@ -100,6 +115,7 @@ RECIPES = {
     "atd-tiny-camera": _CAMERA,
     "atd-tiny-dejpeg": _DEJPEG,
     "atd-tiny-dejpeg-more": replace(_DEJPEG, init="atd-tiny-dejpeg", seed=1, steps=900, rate=3e-3, vector_rate=1e-3),
+    "atd-tiny-dejpeg-long": _DEJPEG_LONG,
     "darts-tiny": _BLENDER,
     "darts-tiny-x4": _REFERENCE,
     **{f"brief-{name}": replace(_BRIEF, network=net) for name, net in main_ablation(_NARROW).items()},

@@ -27,7 +27,8 @@ def large_photo() -> None:
         small = None
         for size, suffix in (((1265, 949), "jpg"), ((4000, 3000), "jpg"), ((4000, 3000), "tif")):
             collage(size).save(Path(folder, "in.jpg"), quality=92)
-            seconds, peak = _run("upscale", Path(folder, "in.jpg"), "-o", Path(folder, f"out.{suffix}"), cap=MEMORY_CAP)
+            output = Path(folder, f"out-{size[0]}.{suffix}")
+            seconds, peak = _run("upscale", Path(folder, "in.jpg"), "-o", output, cap=MEMORY_CAP)
             each = seconds / size[0] / size[1]
             small = small or each
             print(

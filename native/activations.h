@@ -13,16 +13,20 @@ constexpr int kLeastExponent = -64;  // keeps later products clear of slow subno
 // 2^x to a relative 2e-7, or if `Rough` 8e-5, for x within ±64.
 template <bool Rough = false>
 INLINE Vec exp2(Vec x) {
+#if defined(__AVX512F__)
   const auto of_fraction = [](Vec f) {
     if (Rough) return 0.99992528f + f * (0.695833132f + f * (0.226067736f + f * 0.0780243571f));
     return 0.999999925f + f * (0.693153072f + f * (0.240153624f + f * (0.0558263076f + f * (0.00898934372f + f * 0.00187757805f))));
   };
-#if defined(__AVX512F__)
   return _mm512_maskz_scalef_ps(0xffff, of_fraction(_mm512_maskz_reduce_ps(0xffff, x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)), x);
 #else
+  const auto of_rest = [](Vec f) {  // within ±1/2
+    if (Rough) return 0.999928061f + f * (0.693261019f + f * (0.242611357f + f * 0.055171552f));
+    return 1.00000007f + f * (0.693146967f + f * (0.240221196f + f * (0.0555071329f + f * (0.00967554633f + f * 0.00132764817f))));
+  };
   x = min(splat(-kLeastExponent), max(splat(kLeastExponent), x));
-  const Vec floor = (x - 0.5f) + kRounder;
-  return (Vec)((Bits)of_fraction(x - (floor - kRounder)) + ((Bits)floor << 23));
+  const Vec shifted = x + kRounder;
+  return (Vec)((Bits)of_rest(x - (shifted - kRounder)) + ((Bits)shifted << 23));
 #endif
 }
 

@@ -64,9 +64,16 @@ INLINE Vec square_root(Vec x) {
 }
 
 INLINE Vec splat(float x) { return x - Vec{}; }
+
 // Both give `b` if either is not a number.
+#if defined(__AVX2__) && !defined(__AVX512F__)
+// Beside a constant, GCC makes the plain form a comparison and a blend.
+INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+INLINE Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
+#else
 INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
 INLINE Vec min(Vec a, Vec b) { return a < b ? a : b; }
+#endif
 
 // Unlike memcpy, a store of this type tells the compiler that no pointer or size has changed.
 typedef float Unaligned __attribute__((vector_size(kLanes * 4), aligned(1)));
@@ -95,7 +102,10 @@ INLINE void store(float* to, Vec v, Size count) {
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, (1u << count) - 1, v);
 #elif defined(__AVX2__)
-  _mm256_maskstore_ps(to, (__m256i)(Ints{0, 1, 2, 3, 4, 5, 6, 7} < int32_t(count)), v);
+  __m128 rest = _mm256_castps256_ps128(v);  // in pieces, since AMD's masked store is slow
+  if (count & 4) _mm_storeu_ps(to, rest), rest = _mm256_extractf128_ps(v, 1), to += 4;
+  if (count & 2) _mm_storeu_si64(to, (__m128i)rest), rest = _mm_movehl_ps(rest, rest), to += 2;
+  if (count & 1) *to = rest[0];
 #else
   for (Size i = 0; i < count; i++) to[i] = v[i];
 #endif

@@ -18,7 +18,7 @@ _X4 = Recipe(
 _TUNING = replace(_X4, init="atd-tiny-x4", steps=1500, rate=5e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,))
 _PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
 _LONG = replace(
-    _TUNING, seed=21, steps=6400, batch=24, patch=24, growth=(Stage(0.7, 24, 32), Stage(0.93, 14, 48)), rate=7e-3,
+    _TUNING, seed=21, steps=8000, batch=24, patch=24, growth=(Stage(0.7, 24, 32), Stage(0.93, 14, 48)), rate=7e-3,
     vector_rate=2e-3, warmup=0.005, milestones=(0.05,), loss="psnr", candidates=4, drawings=15, facades=25,
 )  # fmt: skip
 _RESCALED = replace(

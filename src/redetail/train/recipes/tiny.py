@@ -18,7 +18,7 @@ _X4 = Recipe(
 _TUNING = replace(_X4, init="atd-tiny-x4", steps=1500, rate=5e-3, vector_rate=1.5e-3, warmup=0.02, milestones=(0.1,))
 _PHOTO = replace(_TUNING, degradation=Mild(), steps=1000, candidates=2)
 _LONG = replace(
-    _TUNING, seed=21, steps=8000, batch=24, patch=24, growth=(Stage(0.7, 24, 32), Stage(0.93, 14, 48)), rate=7e-3,
+    _TUNING, seed=21, steps=12500, batch=24, patch=24, growth=(Stage(0.7, 24, 32), Stage(0.93, 14, 48)), rate=7e-3,
     vector_rate=2e-3, warmup=0.005, milestones=(0.05,), loss="psnr", candidates=4, drawings=15, facades=25,
 )  # fmt: skip
 _RESCALED = replace(
@@ -54,6 +54,10 @@ _DENOISE_MORE = replace(
     grey=0.2, seed=2, candidates=5, steps=7500, rate=6e-3, vector_rate=1.2e-3, warmup=0.02, milestones=(0.1,),
     growth=(Stage(0.6, 6, 80),),
 )  # fmt: skip
+_DENOISE_LONG = replace(
+    _DENOISE_MORE, seed=12, steps=6500, batch=20, rate=5e-3, milestones=(0.05,), candidates=4, facades=12,
+    growth=(Stage(0.6, 14, 64), Stage(0.9, 10, 96)),
+)  # fmt: skip
 _CAMERA = replace(
     _DENOISE_MORE, degradation=Sensor(), drawings=40, grey=0.1, untouched=0.07, recoloured=0.35, softened=0.45,
     candidates=2, seed=5, steps=4024, batch=8, patch=64, growth=(Stage(0.7, 5, 96),), warmup=0.005, milestones=(0.15,),
@@ -63,7 +67,7 @@ _DEJPEG = replace(
     grey=0.3, untouched=0.03, candidates=3, steps=2470, rate=7e-3, vector_rate=2e-3, milestones=(0.1,),
 )  # fmt: skip
 _DEJPEG_LONG = replace(
-    _DEJPEG, init="atd-tiny-dejpeg", seed=11, steps=5400, batch=16, rate=5e-3, vector_rate=1.2e-3, warmup=0.02,
+    _DEJPEG, init="atd-tiny-dejpeg", seed=11, steps=7000, batch=16, rate=5e-3, vector_rate=1.2e-3, warmup=0.02,
     growth=(Stage(0.7, 24, 48), Stage(0.92, 14, 64)), candidates=4, grey=0.5,
 )  # fmt: skip
 
@@ -112,6 +116,7 @@ RECIPES = {
     "atd-tiny-real-x3": _REAL_X3,
     "atd-tiny-denoise": _DENOISE,
     "atd-tiny-denoise-more": _DENOISE_MORE,
+    "atd-tiny-denoise-long": _DENOISE_LONG,
     "atd-tiny-camera": _CAMERA,
     "atd-tiny-dejpeg": _DEJPEG,
     "atd-tiny-dejpeg-more": replace(_DEJPEG, init="atd-tiny-dejpeg", seed=1, steps=900, rate=3e-3, vector_rate=1e-3),

@@ -194,6 +194,13 @@ def test_a_lowered_network_can_run_in_fp32_for_a_while(case):
     assert (backend_of(case.network).precision == "fp32") == (case.engine == "plain")
 
 
+# Tracing takes two seconds a case, so the quick run traces one network.
+traced = pytest.mark.parametrize(
+    "config", [pytest.param(name, marks=() if name == "atd" else pytest.mark.slow) for name in NETWORKS], indirect=True
+)
+
+
+@traced
 def test_compile_takes_the_whole_graph(case):
     graphs = []
     torch.compiler.reset()
@@ -201,6 +208,7 @@ def test_compile_takes_the_whole_graph(case):
     assert close(case.result(), case.before) and len(graphs) == 1
 
 
+@traced
 def test_export_holds_the_whole_network(case):
     program = torch.export.export(case.network, case.inputs, strict=False)
     case.inputs = tuple(map(torch.rand_like, case.inputs))

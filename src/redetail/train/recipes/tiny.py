@@ -55,7 +55,7 @@ _DENOISE_MORE = replace(
     growth=(Stage(0.6, 6, 80),),
 )  # fmt: skip
 _DENOISE_LONG = replace(
-    _DENOISE_MORE, seed=12, steps=6500, batch=20, rate=5e-3, milestones=(0.05,), candidates=4, facades=12,
+    _DENOISE_MORE, seed=12, steps=8000, batch=20, rate=5e-3, milestones=(0.05,), candidates=4, facades=12,
     growth=(Stage(0.6, 14, 64), Stage(0.9, 10, 96)),
 )  # fmt: skip
 _CAMERA = replace(
@@ -102,8 +102,8 @@ RECIPES = {
     "atd-tiny-x4": _X4,
     "atd-tiny-x4-more": replace(_TUNING, steps=5500, seed=1, rate=7e-3, growth=(Stage(0.6, 5, 48),)),
     "atd-tiny-x4-long": _LONG,
-    "atd-tiny-x3-rescaled": replace(_RESCALED, network=replace(TINY, scale=3), steps=1000),
-    "atd-tiny-x2-rescaled": replace(_RESCALED, network=replace(TINY, scale=2), steps=1400, rate=2e-3),
+    "atd-tiny-x3-rescaled": replace(_RESCALED, network=replace(TINY, scale=3), steps=1700),
+    "atd-tiny-x2-rescaled": replace(_RESCALED, network=replace(TINY, scale=2), steps=2000, rate=2e-3),
     "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3), steps=1130),
     "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),
     **{

@@ -48,9 +48,8 @@ CARDS = {
 
 def score(model: Path, test_sets: Path, arguments: str) -> float:
     name, *flags = arguments.split()
-    listed = test_sets / f"{name}.txt"
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        if run(["eval", str(listed if listed.exists() else test_sets / name), *flags, "-m", str(model), "--json"]):
+        if run(["eval", str(test_sets / name), *flags, "-m", str(model), "--json"]):
             raise SystemExit(f"could not score {arguments}")
     (result,) = json.loads(output.getvalue())["sets"]
     print(arguments, {key: value for key, value in result.items() if key != "images"}, flush=True)
@@ -61,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=CARDS)
     parser.add_argument("run", type=Path)
-    parser.add_argument("--test-sets", type=Path, required=True)
+    parser.add_argument("--test-sets", type=Path, required=True, help="holds a folder for each set in CARDS")
     parser.add_argument("--after", help="the recipes that came before this run, for the card")
     parser.add_argument("--mix", nargs=2, metavar=("SHARE", "RUN"), help="take this share of each weight from that run")
     flags = parser.parse_args()

@@ -103,7 +103,7 @@ RECIPES = {
     "atd-tiny-x4-more": replace(_TUNING, steps=5500, seed=1, rate=7e-3, growth=(Stage(0.6, 5, 48),)),
     "atd-tiny-x4-long": _LONG,
     "atd-tiny-x3-rescaled": replace(_RESCALED, network=replace(TINY, scale=3), steps=1700),
-    "atd-tiny-x2-rescaled": replace(_RESCALED, network=replace(TINY, scale=2), steps=2000, rate=2e-3),
+    "atd-tiny-x2-rescaled": replace(_RESCALED, network=replace(TINY, scale=2), steps=1400, rate=2e-3),
     "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3), steps=1130),
     "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),
     **{

@@ -104,7 +104,6 @@ RECIPES = {
     "atd-tiny-x4-long": _LONG,
     "atd-tiny-x3-rescaled": replace(_RESCALED, network=replace(TINY, scale=3), steps=1700),
     "atd-tiny-x2-rescaled": replace(_RESCALED, network=replace(TINY, scale=2), steps=1400, rate=2e-3),
-    "atd-tiny-x2-more": replace(_RESCALED, network=replace(TINY, scale=2), init="atd-tiny-x2", seed=24, steps=900),
     "atd-tiny-x3": replace(_TUNING, network=replace(TINY, scale=3), steps=1130),
     "atd-tiny-x2": replace(_TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),
     **{

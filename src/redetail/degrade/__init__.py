@@ -9,7 +9,8 @@ from redetail.degrade.camera import Camera, Mild
 from redetail.degrade.everyday import Everyday
 from redetail.degrade.realworld import RealWorld
 from redetail.degrade.sensor import Sensor
+from redetail.degrade.varied import Varied
 
-Degradation = Bicubic | Noise | Jpeg | Camera | Mild | RealWorld | Everyday | Sensor
+Degradation = Bicubic | Noise | Jpeg | Camera | Mild | RealWorld | Everyday | Sensor | Varied
 
-__all__ = ["Bicubic", "Camera", "Degradation", "Everyday", "Jpeg", "Mild", "Noise", "RealWorld", "Sensor"]
+__all__ = ["Bicubic", "Camera", "Degradation", "Everyday", "Jpeg", "Mild", "Noise", "RealWorld", "Sensor", "Varied"]

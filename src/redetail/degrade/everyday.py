@@ -37,11 +37,11 @@ class Everyday:
         height, width = image.shape[1] // scale, image.shape[2] // scale
         image = self._blurred(image, scale, random)
         if random.rand() >= self.resized:
-            return self._saved(self._shot(_resampled(image, height, width, random), random), 0.8, random)
+            return self._saved(self._shot(resampled(image, height, width, random), random), 0.8, random)
         zoom = log_uniform((0.55, 1.8), random)
-        image = _resampled(image, max(1, round(height * zoom)), max(1, round(width * zoom)), random)
+        image = resampled(image, max(1, round(height * zoom)), max(1, round(width * zoom)), random)
         image = self._saved(self._shot(image, random), 0.7, random)
-        return self._saved(_resampled(image, height, width, random), 0.6, random)
+        return self._saved(resampled(image, height, width, random), 0.6, random)
 
     def _blurred(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
         draw = random.rand()
@@ -68,6 +68,6 @@ class Everyday:
         )
 
 
-def _resampled(image: Tensor, height: int, width: int, random: RandomState) -> Tensor:
+def resampled(image: Tensor, height: int, width: int, random: RandomState) -> Tensor:
     kernel = list(KERNELS)[random.randint(len(KERNELS))]
     return rescale(image, height, width, kernel, antialias=random.uniform(0.3, 1) if random.rand() < 0.15 else 1)

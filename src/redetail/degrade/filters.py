@@ -47,7 +47,7 @@ def sharpen(image: Tensor, sigma: float, amount: float) -> Tensor:
 
 
 def convolve(image: Tensor, kernel: Tensor) -> Tensor:
-    """Apply a symmetric, odd-sized kernel, scaled to sum to 1, with mirrored borders."""
+    """Apply an odd-sized kernel, scaled to sum to 1, with mirrored borders."""
     reach = len(kernel) // 2
     for axis in (1, 2):
         image = image.index_select(axis, mirrored(torch.arange(-reach, image.shape[axis] + reach), image.shape[axis]))

@@ -38,15 +38,18 @@ class FeatureDistance(nn.Module):
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         """Both are [B, C, H, W] in 0..1."""
-        pairs = zip(self.maps(output), self.maps(target), strict=True)
-        return 1 - torch.stack([_cosines(own.float(), true.float()).mean() for own, true in pairs]).mean()
+        return cosine_distance(self.maps(output), self.maps(target))
 
     def maps(self, image: Tensor) -> list[Tensor]:
         x = imagenet_input(image).to(self.stem.weight.dtype, memory_format=torch.channels_last)
         maps = [self.stem(x).relu_()]
         for index, stage in enumerate(self.stages):
             maps.append(stage(maps[-1] if index else F.max_pool2d(maps[0], 3, 2, 1)))
-        return maps
+        return [features.float() for features in maps]
+
+
+def cosine_distance(own: list[Tensor], true: list[Tensor]) -> Tensor:
+    return 1 - torch.stack([_cosines(*pair).mean() for pair in zip(own, true, strict=True)]).mean()
 
 
 class _Block(nn.Module):

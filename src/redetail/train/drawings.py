@@ -46,18 +46,18 @@ def _page(pen: Pen, random: RandomState) -> None:
         pen.rectangle((0, top, CANVAS, CANVAS), paper)
         ink, font = ink_for(paper, random), any_font(size, random)
         for _ in range(lines):
-            pen.text((-random.randint(size), top), _words(2 * CANVAS // size + 8, random), ink, font)
+            pen.text((-random.randint(size), top), words(2 * CANVAS // size + 8, random), ink, font)
             top += int(size * 1.2)
 
 
 def _line_art(pen: Pen, random: RandomState) -> None:
     outline = ink_for((255, 255, 255), random)
     for _ in range(random.randint(12, 30)):
-        loop = _curve(random, closed=True)
+        loop = curve(random, closed=True)
         pen.polygon(loop, any_colour(random))
         pen.line(loop, outline, FINER * random.randint(1, 8), joint="curve")
     for _ in range(random.randint(10, 40)):
-        pen.line(_curve(random, closed=False), outline, random.randint(FINER, 7 * FINER), joint="curve")
+        pen.line(curve(random, closed=False), outline, random.randint(FINER, 7 * FINER), joint="curve")
 
 
 def _screenshot(pen: Pen, random: RandomState) -> None:
@@ -68,7 +68,7 @@ def _screenshot(pen: Pen, random: RandomState) -> None:
         pen.rounded_rectangle(box, random.choice([0, 0, GRID // 2, GRID]), fill, ink_for(fill, random), border)
         if random.rand() < 0.7:
             size = FINER * random.randint(22, 52)
-            label = _words(max(1, 3 * width // 2 // size), random)
+            label = words(max(1, 3 * width // 2 // size), random)
             pen.text((left + GRID // 2, top + GRID // 3), label, ink_for(fill, random), any_font(size, random))
 
 
@@ -96,14 +96,14 @@ def _patterns(pen: Pen, random: RandomState) -> None:
                 pen.line([*(a + share * (b - a)), *(d + share * (c - d))], ink, thickness)
 
 
-def _curve(random: RandomState, closed: bool) -> list[tuple[float, float]]:
+def curve(random: RandomState, closed: bool) -> list[tuple[float, float]]:
     angles = np.linspace(0, 2 * np.pi if closed else random.uniform(0.3, 2), 90)[:, None]
     waves = sum(np.cos(k * angles + random.uniform(0, 7, 2)) * random.rand(2) / k**1.5 for k in range(1, 5))
     points = random.uniform(0, CANVAS, 2) + waves * random.uniform(0.05, 0.4) * CANVAS
     return [(x, y) for x, y in points.tolist()]
 
 
-def _words(length: int, random: RandomState) -> str:
+def words(length: int, random: RandomState) -> str:
     letters = (
         "etaoinshr" * 4 + string.ascii_lowercase * 2 + string.ascii_uppercase + string.digits + ".,-:&%" + " " * 16
     )

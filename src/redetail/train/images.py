@@ -63,7 +63,7 @@ def prepare_examples(
         # An order that does not depend on the other images, so that adding some does not reshuffle the held-out ones.
         return sorted(examples, key=lambda example: _digest(example.name))
 
-    training = usable(sources, recipe.network.scale * max(stage.patch for stage in recipe.stages))
+    training = usable(sources, max(recipe.network.scales) * max(stage.patch for stage in recipe.stages))
     require(training, "the data holds no image that can be used for training")
     if validation:
         held_out = usable(validation, recipe.network.scale * SMALLEST_VALIDATION)

@@ -17,6 +17,7 @@ from redetail.errors import InputError, require
 from redetail.train import run_folder
 from redetail.train.drawings import drawings
 from redetail.train.facades import facades
+from redetail.train.graphics import graphics
 from redetail.train.images import Examples, Source, cached, prepare_examples
 from redetail.train.losses import Reconstruction
 from redetail.train.observer import Observer
@@ -66,7 +67,7 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
     require(least >= processes.count, f"batch must be at least {processes.count}, one a process")
     backend = choose_backend(processes.device, setup.precision, setup.engine)
     require(backend.dtype != torch.float16, "training in fp16 loses small gradients; use bf16 or fp32")
-    reconstruction = Reconstruction(recipe, backend.dtype).to(processes.device)
+    reconstruction = prepare(Reconstruction(recipe, backend.dtype).to(processes.device), backend)
 
     with run_folder.claimed(folder) if processes.is_main else nullcontext():
         with processes.main_first():
@@ -77,7 +78,8 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
         recipe = state.recipe
         state.meet_data(setup.data_name, examples, observer.say)
         prepare(state.average, backend)
-        network = processes.wrap(prepare(state.network, backend, checkpointing=recipe.checkpointing))
+        network: nn.Module = prepare(state.network, backend, checkpointing=recipe.checkpointing)
+        network = processes.wrap(network, has_idle_parts=len(recipe.network.scales) > 1)
         training, held_out = Samples(examples.training, recipe), Samples(examples.held_out, recipe)
         losses: list[float] = []
 
@@ -144,10 +146,11 @@ def take_step(
     recipe, discriminator = state.recipe, state.discriminator
     pieces = list(zip(*(part.split(recipe.micro_batch or len(part)) for part in batch), strict=True))
     total = batch[0].new_zeros(())
+    head = {"scale": recipe.scale_at(state.step)} if len(recipe.network.scales) > 1 else {}
     for index, (target, *inputs) in enumerate(pieces):
         share = len(target) * processes.count / global_batch  # gradients are then averaged over the processes
         with processes.syncing(network, now=index == len(pieces) - 1):
-            output = network(*inputs)
+            output = network(*inputs, **head)
             loss = reconstruction(output, target, seeded(recipe.seed, state.step, 0, 2))
             if discriminator is not None:
                 loss = loss + recipe.adversarial * discriminator.generator_loss(output, dtype)
@@ -179,8 +182,8 @@ def _examples(recipe: Recipe, setup: Setup, observer: Observer) -> Examples:
     cache = setup.folder / run_folder.CACHE
     sources = observer.track(setup.sources, "checking images")
     examples = prepare_examples(sources, setup.validation, recipe, cache, observer.say)
-    made_up = observer.track([*drawings(recipe.drawings), *facades(recipe.facades)], "drawing")
-    examples.training.extend(cached(source, cache) for source in made_up)
+    made_up = [*drawings(recipe.drawings), *facades(recipe.facades), *graphics(recipe.graphics)]
+    examples.training.extend(cached(source, cache) for source in observer.track(made_up, "drawing"))
     return with_references(examples, recipe, cache, observer) if recipe.network.reference else examples
 
 

@@ -34,6 +34,8 @@ class Muon(Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             weights = group["params"]
+            if weights[0].grad is None:  # the head of another scale than this step's
+                continue
             grads = torch.stack([weight.grad.flatten(1) for weight in weights])
             momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(grads))
             updates = orthogonalise(grads.lerp_(momentum.lerp_(grads, 1 - MOMENTUM), MOMENTUM))

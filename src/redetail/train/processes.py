@@ -27,8 +27,10 @@ class Processes:
     def share(self, batch: int) -> range:
         return range(batch * self.rank // self.count, batch * (self.rank + 1) // self.count)
 
-    def wrap(self, network: nn.Module) -> nn.Module:
-        return network if self.count == 1 else DistributedDataParallel(network, broadcast_buffers=False)
+    def wrap(self, network: nn.Module, has_idle_parts: bool = False) -> nn.Module:
+        if self.count == 1:
+            return network
+        return DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=has_idle_parts)
 
     def syncing(self, wrapped: nn.Module, now: bool) -> AbstractContextManager[object]:
         """Gradients are exchanged only with the last piece of a batch."""

@@ -18,6 +18,8 @@ LIMITS = {
     "views": 1_000_000,
     "drawings": 10_000,
     "facades": 10_000,
+    "graphics": 10_000,
+    "zoom": 16,
     "discriminator_width": 512,
 }
 
@@ -35,6 +37,22 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Emphasis:
+    """A fixed share of the samples comes from the images whose names match."""
+
+    pattern: str
+    share: float
+    zoom: float = 1.0  # they are first reduced by up to this factor, so that faces and letters come in all sizes
+    upright: float = 0.0  # the share of these samples that are neither turned nor mirrored
+
+    def __post_init__(self) -> None:
+        require(0 < self.share <= 1, f"a share of emphasis must be above 0 and at most 1, not {self.share}")
+        _require_within_limits(self)
+        require_shares(self, "upright")
+        require(self.zoom >= 1, f"zoom must be at least 1, not {self.zoom}")
+
+
+@dataclass(frozen=True)
 class Recipe:
     network: Config
     name: str = ""
@@ -47,6 +65,11 @@ class Recipe:
     holdout: int = 8  # images kept for validation; at most a fifth of them
     drawings: int = 0  # made-up pictures of text, line art, screenshots and flat shapes that join the data
     facades: int = 0  # and made-up pictures of buildings
+    graphics: int = 0  # and of flat colour, skies, stars, screentone, cartoons, masks, titles and small print
+    emphasis: tuple[Emphasis, ...] = ()  # the images that none of these names share the rest, by area
+    scales: tuple[int, ...] = ()  # for a network with several heads, the steps take these in turn; by default, each
+    darkened: float = 0.0  # the share of samples that are made very dark
+    defocused: float = 0.0  # the share whose target has a background far out of focus, which must stay so
     recoloured: float = 0.0  # the share of samples whose colours and exposure are changed
     softened: float = 0.0  # the share whose target is made as soft as a camera's picture is at 100%
     sharpened: float = 0.0  # the amount of an unsharp mask on each target, after its input is made
@@ -77,9 +100,12 @@ class Recipe:
     average: float = 0.0  # the decay of the weight average, which is what gets saved
 
     # Loss
-    loss: Literal["l1", "l2", "charbonnier", "psnr"] = "l1"
+    loss: Literal["l1", "l2", "charbonnier", "psnr", "log-l1"] = "l1"
+    tone: float = 0.0  # the error that is left after a wide blur
+    smoothness: float = 0.0  # fine detail where the target has none
     perceptual: float = 0.0
     perceptual_form: Literal["darts", "real-world", "resnet"] = "darts"  # the first two take `vgg`
+    contrast: float = 0.0  # with "resnet", the error in the local mean and deviation of its first maps
     vgg: str = "hf://timm/vgg19.tv_in1k/model.safetensors"
     resnet: str = "hf://timm/resnet18.a1_in1k/model.safetensors"
     adversarial: float = 0.0
@@ -96,10 +122,15 @@ class Recipe:
         require_positive(self, "steps", "batch", "patch", "rate", "vector_rate", "candidates", "views")
         require_positive(self, "save_every", "validate_every", "discriminator_width")
         _require_within_limits(self)
-        counts = "seed", "holdout", "drawings", "facades", "micro_batch"
-        for name in (*counts, "minutes", "weight_decay", "clip", "perceptual", "adversarial"):
+        counts = "seed", "holdout", "drawings", "facades", "graphics", "micro_batch"
+        weights = "tone", "smoothness", "perceptual", "contrast", "adversarial"
+        for name in (*counts, *weights, "minutes", "weight_decay", "clip"):
             require(getattr(self, name) >= 0, f"{name} cannot be negative")
         require_shares(self, "grey", "untouched", "recoloured", "softened", "sharpened", "mixup", "warmup")
+        require_shares(self, "darkened", "defocused")
+        require(math.fsum(group.share for group in self.emphasis) <= 1, "the shares of emphasis come to more than 1")
+        heads = self.network.scales
+        require(set(self.scales) <= set(heads), f"scales must be among the network's, {heads}, not {self.scales}")
         for name, values in {"milestones": self.milestones, "betas": self.betas, "average": (self.average,)}.items():
             require(all(0 <= value < 1 for value in values), f"{name} must be at least 0 and below 1")
         scale, kind = self.network.scale, self.degradation.kind
@@ -122,6 +153,10 @@ class Recipe:
 
     def stage(self, progress: float) -> Stage:
         return [stage for stage in self.stages if stage.start <= progress][-1]
+
+    def scale_at(self, step: int) -> int:
+        turns = self.scales or self.network.scales
+        return turns[step % len(turns)]
 
     def rate_factor(self, progress: float) -> float:
         warming = min(1.0, (progress + 1 / self.steps) / self.warmup) if self.warmup else 1.0

@@ -10,17 +10,16 @@ from numpy.random import PCG64, RandomState
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from redetail.degrade.filters import sharpen, soften
-from redetail.degrade.steps import white_noise
-from redetail.ops.pixels import Pixels, quantise, to_tensor, with_channels
+from redetail.degrade.filters import rescale, sharpen, soften
+from redetail.degrade.steps import log_uniform
+from redetail.ops.pixels import quantise, with_channels
 from redetail.train.images import Example
+from redetail.train.places import Place, pools
 from redetail.train.recipe import Recipe, Stage
 
 Sample = list[Tensor]  # the target, then the network's inputs
-Corner = tuple[int, int]  # in pixels of the input
 
 VALIDATION_SIDE = 384
-FILM_GRAIN = 4 / 255  # photos that people call clean have up to this much noise
 
 
 def seeded(*numbers: int) -> RandomState:
@@ -30,7 +29,7 @@ def seeded(*numbers: int) -> RandomState:
 class Samples(Dataset[Sample]):
     def __init__(self, examples: list[Example], recipe: Recipe) -> None:
         self.examples, self.recipe = examples, recipe
-        self._areas = np.cumsum([example.area for example in examples])
+        self._pools, self._shares = pools(examples, recipe.emphasis)
 
     def batches(self, first_step: int, stage: Stage, indices: range, workers: int) -> Iterator[Sample]:
         """This device's share of each batch, from a step on."""
@@ -56,70 +55,65 @@ class Samples(Dataset[Sample]):
         images, scale = self.examples[index].images(), self.recipe.network.scale
         height, width = images[0].shape[0] // scale, images[0].shape[1] // scale
         side = min(height, width, VALIDATION_SIDE // scale)
-        return self._finish(self._cut(images, ((height - side) // 2, (width - side) // 2), side), seeded(index))
+        middle = Place(images, ((height - side) // 2, (width - side) // 2), side, scale)
+        return self._finish(middle.cut(side), scale, seeded(index))
 
     def _draw(self, step: int, index: int, patch: int) -> Sample:
-        random = seeded(self.recipe.seed, step, index + 1)
-        places = [self._place(patch, random) for _ in range(self.recipe.candidates)]
-        images, corner = places[0]
-        if len(places) > 1:
-            details = np.array([self._detail(*place, patch) for place in places])
-            images, corner = places[random.choice(len(places), p=details / details.sum())]
-        flips, turned = [axis for axis in (1, 2) if random.rand() < 0.5], random.rand() < 0.5
-        crops = [(crop.mT if turned else crop).flip(flips) for crop in self._cut(images, corner, patch)]
-        crops = self._varied(crops, random)
-        if random.rand() < self.recipe.untouched:
-            clean = self._coloured(crops, random)[0]
-            grainy = quantise(
-                clean + white_noise(clean, random) * random.uniform(0, FILM_GRAIN) * (random.rand() < 0.5)
-            )
-            return [with_channels(grainy, self.recipe.network.channels)] * 2
-        target, *inputs = self._finish(crops, random)
-        if self.recipe.sharpened:
-            target = sharpen(target, 1.5, self.recipe.sharpened).clamp(0, 1)
-        if self.recipe.random_views:
+        """A setting that is off draws no number, so a run that never knew of it goes on as it began."""
+        recipe, scale = self.recipe, self.recipe.scale_at(step)
+        random = seeded(recipe.seed, step, index + 1)
+        crops = self._varied(self._crops(patch, scale, random), scale, random)
+        if random.rand() < recipe.untouched:
+            return [with_channels(quantise(self._coloured(crops, random)[0]), recipe.network.channels)] * 2
+        target, *inputs = self._finish(crops, scale, random)
+        if recipe.sharpened:
+            target = sharpen(target, 1.5, recipe.sharpened).clamp(0, 1)
+        if recipe.random_views:
             inputs.append(torch.tensor(random.rand(3, 2), dtype=torch.float32))
         return [target, *inputs]
 
-    def _varied(self, crops: list[Tensor], random: RandomState) -> list[Tensor]:
-        """A setting that is off draws no number, so a run that never knew of it goes on as it began."""
-        if self.recipe.recoloured and not self.recipe.network.reference and random.rand() < self.recipe.recoloured:
+    def _crops(self, patch: int, scale: int, random: RandomState) -> list[Tensor]:
+        pool = self._pools[random.choice(len(self._pools), p=self._shares) if self.recipe.emphasis else 0]
+        places = [pool.place(patch, scale, random) for _ in range(self.recipe.candidates)]
+        place = places[0]
+        if len(places) > 1:
+            details = np.array([place.detail() for place in places])
+            place = places[random.choice(len(places), p=details / details.sum())]
+        if pool.upright and random.rand() < pool.upright:
+            return place.cut(patch)
+        flips, turned = [axis for axis in (1, 2) if random.rand() < 0.5], random.rand() < 0.5
+        return [(crop.mT if turned else crop).flip(flips) for crop in place.cut(patch)]
+
+    def _varied(self, crops: list[Tensor], scale: int, random: RandomState) -> list[Tensor]:
+        recipe, alone = self.recipe, len(crops) == 1
+        if recipe.recoloured and not recipe.network.reference and random.rand() < recipe.recoloured:
             order, gain, gamma = random.permutation(3), random.uniform(0.3, 1.2), random.uniform(0.7, 1.5)
             crops = [(with_channels(crop, 3)[order].pow(gamma) * gain).clamp(0, 1) for crop in crops]
-        if self.recipe.softened and len(crops) == 1 and random.rand() < self.recipe.softened:
-            radius = random.uniform(0.5, 1.6)
-            crops = [soften(crop, radius) for crop in crops]
+        if recipe.softened and alone and random.rand() < recipe.softened:
+            crops = [soften(crops[0], random.uniform(0.5, 1.6))]
+        if recipe.defocused and alone and random.rand() < recipe.defocused:
+            crops = [_before_a_blur(crops[0], scale, random)]
+        if recipe.darkened and alone and random.rand() < recipe.darkened:
+            crops = [crops[0] * log_uniform((0.04, 0.35), random)]
         return crops
-
-    def _place(self, patch: int, random: RandomState) -> tuple[list[Pixels], Corner]:
-        images = self.examples[np.searchsorted(self._areas, random.rand() * self._areas[-1])].images()
-        top, left = (random.randint(size // self.recipe.network.scale - patch + 1) for size in images[0].shape[:2])
-        return images, (top, left)
-
-    def _detail(self, images: list[Pixels], corner: Corner, patch: int) -> float:
-        scale = self.recipe.network.scale
-        sparse = to_tensor(window(images[0], corner, patch, scale)[::scale, ::scale, 0]).numpy()
-        return float(np.abs(np.diff(sparse, axis=1)).mean() + np.abs(np.diff(sparse, axis=2)).mean()) + 1e-3
-
-    def _cut(self, images: list[Pixels], corner: Corner, side: int) -> list[Tensor]:
-        """The same part of each image, whether it has the target's size or the input's."""
-        factors = (self.recipe.network.scale if len(image) == len(images[0]) else 1 for image in images)
-        return [to_tensor(window(image, corner, side, factor)) for image, factor in zip(images, factors, strict=True)]
 
     def _coloured(self, crops: list[Tensor], random: RandomState) -> list[Tensor]:
         is_grey = random.rand() < self.recipe.grey or self.recipe.network.channels == 1
         return [with_channels(crop, 1) for crop in crops] if is_grey else crops
 
-    def _finish(self, crops: list[Tensor], random: RandomState) -> Sample:
+    def _finish(self, crops: list[Tensor], scale: int, random: RandomState) -> Sample:
         if self.recipe.network.reference == "blended":  # its inputs were damaged before they were matched
             return crops
         if self.recipe.network.reference:
-            return [crops[0], self.recipe.degradation(crops[0], self.recipe.network.scale, random), *crops[1:]]
+            return [crops[0], self.recipe.degradation(crops[0], scale, random), *crops[1:]]
         target, *ready = self._coloured(crops, random)
-        degraded = ready[0] if ready else self.recipe.degradation(target, self.recipe.network.scale, random)
+        degraded = ready[0] if ready else self.recipe.degradation(target, scale, random)
         return [with_channels(image, self.recipe.network.channels) for image in (target, degraded)]
 
 
-def window(image: Pixels, corner: Corner, side: int, factor: int) -> Pixels:
-    top, left = corner
-    return image[top * factor : (top + side) * factor, left * factor : (left + side) * factor]
+def _before_a_blur(image: Tensor, scale: int, random: RandomState) -> Tensor:
+    """Part of `image` as a sharp subject, in front of a blur that is wider than any that is to be undone."""
+    side = image.shape[1]
+    background = soften(image.flip(1, 2), scale * random.uniform(2.6, 7))
+    outline = rescale(torch.from_numpy(random.normal(-0.7, 1, (1, 3, 3))).float(), side, side)
+    return background.lerp(image, (outline * side / random.uniform(2, 8)).clamp(0, 1))

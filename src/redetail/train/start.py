@@ -23,8 +23,7 @@ def starting_network(recipe: Recipe, report: Callable[[str], None]) -> Network:
     # A reference model starts from a single-image one by taking it as its base.
     taker = network if donor.config.reference else network.single_image or network
     own = taker.state_dict()
-    offered = donor.state_dict() | _head_at_new_scale(donor, taker)
-    fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
+    fitting = _fitting(_resampled_heads(donor, taker), own) | _fitting(donor.state_dict(), own)
     require(
         2 * len(fitting) > len(own),
         f"{recipe.init}: only {len(fitting)} of the network's {len(own)} tensors fit it; "
@@ -35,15 +34,24 @@ def starting_network(recipe: Recipe, report: Callable[[str], None]) -> Network:
     return network
 
 
-def _head_at_new_scale(donor: Network, taker: Network) -> dict[str, Tensor]:
+def _fitting(offered: dict[str, Tensor], own: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
+
+
+def _resampled_heads(donor: Network, taker: Network) -> dict[str, Tensor]:
     """A one-step head has a filter for each place within a pixel. Resampled, they serve another scale."""
-    old, new = (getattr(network, "head", None) for network in (donor, taker))
-    if not (isinstance(old, OneStepHead) and isinstance(new, OneStepHead)) or min(old.factor, new.factor) == 1:
+    old = getattr(donor, "head", None)
+    if not isinstance(old, OneStepHead) or old.factor == 1:
         return {}
 
-    def resampled(filters: Tensor) -> Tensor:
+    def resampled(filters: Tensor, factor: int) -> Tensor:
         places = filters.movedim(0, -1).reshape(-1, 1, old.factor, old.factor)
-        places = F.interpolate(places, (new.factor, new.factor), mode="bilinear")
+        places = F.interpolate(places, (factor, factor), mode="bilinear", antialias=factor == 1)
         return places.view(*filters.shape[1:], -1).movedim(-1, 0)
 
-    return {f"head.last.{name}": resampled(tensor) for name, tensor in old.last.state_dict().items()}
+    return {
+        f"{path}.last.{name}": resampled(tensor, new.factor)
+        for path, new in taker.named_modules()
+        if isinstance(new, OneStepHead)
+        for name, tensor in old.last.state_dict().items()
+    }

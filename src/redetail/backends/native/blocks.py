@@ -30,14 +30,14 @@ class Convolution(Operation):
         self.output = run.operands if linear else run.floats
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> tuple[Tensor, Tensors]:
-        self.needs_input_grad = x.requires_grad
         return self.projection(x, self.output(x, self.projection.outputs), shortcut), (x,)
 
     def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]
         (x,), x_grad = kept, None
-        if self.needs_input_grad:
+        frozen = not any(weight.requires_grad for weight in self.weights)
+        if x.requires_grad:
             x_grad = self.projection.input_grad(self.weights[0], grad, self.run.buffers.take(*x.shape, dtype=x.dtype))
-        return *self.projection.weight_grads(x, grad), x_grad, grad
+        return *((None, None) if frozen else self.projection.weight_grads(x, grad)), x_grad, grad
 
 
 class Norm(Operation):

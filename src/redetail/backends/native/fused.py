@@ -48,13 +48,14 @@ class Fused(StandIn):
         return run if all(_is_untouched(part, expected.get(name)) for name, part in self.named_modules()) else None
 
     def packed(self, run: Kernels, pack: Callable[[], Packed]) -> Packed:
-        """What `pack` makes of the parameters. Inference keeps it for as long as they hold the same numbers.
+        """What `pack` makes of the parameters. Unless they are being trained, it is kept while they hold the same numbers.
 
         Their version counters would not do, since writes through `.data` or NumPy pass those by.
         """
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() and any(parameter.requires_grad for parameter in self.parameters()):
             return pack()
-        key = run.precision, [(parameter.shape, run.fingerprint(parameter)) for parameter in self.parameters()]
+        numbers = [(parameter.shape, run.fingerprint(parameter)) for parameter in self.parameters()]
+        key = run.precision, torch.is_grad_enabled(), numbers
         if self._packed is None or self._packed[0] != key:
             self._packed = key, pack()
         return self._packed[1]

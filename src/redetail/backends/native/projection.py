@@ -37,6 +37,7 @@ class Projection:
     ) -> None:
         self.run, self.kernel, self.normed = run, kernel, normed
         self.outputs, self.inputs = weight.shape
+        self._reverse: Projection | None = None
         self.in_terms = kernel == 3 and self.inputs >= 9 * LEAST_FOR_WINOGRAD
         rows, parts = (winograd_terms(weight.detach()), 16) if self.in_terms else (weight.detach(), 1)
         self.packed = torch.empty(run("packed_size", self.outputs, rows.shape[1] // parts, parts), dtype=torch.float32)
@@ -53,12 +54,10 @@ class Projection:
         return grads
 
     def input_grad(self, weight: Tensor, grad: Tensor, out: Tensor) -> Tensor:
-        reverse = (
-            weight.T
-            if self.kernel == 1
-            else weight.unflatten(1, (self.kernel**2, -1)).flip(1).permute(2, 1, 0).flatten(1)
-        )
-        return Projection(self.run, reverse, None, self.kernel)(grad, out)
+        if self._reverse is None:
+            taps = weight.unflatten(1, (self.kernel**2, -1))
+            self._reverse = Projection(self.run, taps.flip(1).permute(2, 1, 0).flatten(1), None, self.kernel)
+        return self._reverse(grad, out)
 
     def through_norm(self, weight: Tensor, x: Tensor, grad: Tensor, shortcut_grad: Tensor) -> Tensor:
         """The gradient of an `x` that went both through the norm and around it."""

@@ -1,6 +1,6 @@
 """Every setting of the ATD networks. The defaults are the published ATD ×4 and ATD-U."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from redetail.errors import require
@@ -62,9 +62,10 @@ class ATDConfig(LayerSettings):
     bottleneck: bool = False  # three narrow convolutions in place of each wide one
     subtract_mean: bool = True
     mean: tuple[float, float, float] = (0.4488, 0.4371, 0.4040)  # of red, green and blue
-    # Two settings of our own, which make small models learn quickly.
+    # Settings of our own, which let a small model learn more in the same time.
     skip: bool = False  # predict the difference from a bicubic enlargement
     stem: int = 1  # pixel-unshuffle the input by this factor
+    other_scales: tuple[int, ...] = ()  # each gets a head of its own on the same trunk
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,6 +73,17 @@ class ATDConfig(LayerSettings):
         require(self.scale in scales, f"the {self.head} head cannot enlarge by {self.scale}")
         require(self.stem == 1 or self.head == "one-step", "a stem needs the one-step head")
         check_weights(self.blocks(), self.ratio)
+        if self.other_scales:
+            require(self.head == "one-step" and self.skip, "other_scales need the one-step head and a skip")
+            require(len(set(self.scales)) == len(self.scales), f"each scale may have one head, not {self.scales}")
+            require(set(self.scales) <= set(scales), f"other_scales must lie in 1..8, not {self.other_scales}")
+
+    @property
+    def scales(self) -> tuple[int, ...]:
+        return self.scale, *self.other_scales
+
+    def at_scale(self, scale: int) -> "ATDConfig":
+        return replace(self, scale=scale, other_scales=())
 
     def blocks(self) -> list[BlockConfig]:
         sizes = self.heads, self.window, self.entries, self.reduced_width, self.category_width
@@ -101,6 +113,7 @@ class UNetConfig(LayerSettings):
     category_width: tuple[int, int, int, int] = (6, 12, 12, 12)
 
     scale = 1
+    scales = (1,)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,5 +1,7 @@
 """ATD and ATD-light: the residual-in-residual network (Eq. 5, 6 and 8)."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -39,6 +41,19 @@ class ResidualBlock(Block):
         return x if self.norm is None else self.norm(x)
 
 
+class OtherScale(nn.Module):
+    """What `ATD` has for its own scale, under the same names."""
+
+    def __init__(self, config: ATDConfig) -> None:
+        super().__init__()
+        self.head, self.enlarge = make_head(config), _bicubic(config.scale)
+        zeroed(self.head.last)
+
+
+def _bicubic(scale: int) -> nn.Module:
+    return nn.Upsample(scale_factor=scale, mode="bicubic") if scale > 1 else nn.Identity()
+
+
 class ATD(Network):
     config: ATDConfig
     mean: Tensor
@@ -55,20 +70,23 @@ class ATD(Network):
         self.after_body = ResidualConv(config.width, config.bottleneck)
         self.head = make_head(config)
         if config.skip:
-            self.enlarge = nn.Upsample(scale_factor=config.scale, mode="bicubic") if config.scale > 1 else nn.Identity()
+            self.enlarge = _bicubic(config.scale)
             zeroed(self.head.last)
             favour_detail(self.first)
+        if config.other_scales:
+            self.others = nn.ModuleDict({f"x{s}": OtherScale(config.at_scale(s)) for s in config.other_scales})
 
-    def forward(self, image: Tensor) -> Tensor:
-        config = self.config
+    def forward(self, image: Tensor, scale: int | None = None) -> Tensor:
+        config, scale = self.config, scale or self.config.scale
+        end: Any = self if scale == config.scale else self.others[f"x{scale}"]
         centred = F.pixel_unshuffle(mirror_to_multiple(image, config.multiple) - self.mean, config.stem)
         x = self.first_norm(to_map(full_precision(self.first, centred)))
         for block in self.blocks:
             x = block(x)
         # Making F₀ again is cheaper than holding it in memory all along.
         x = self.after_body(self.last_norm(x), to_map(full_precision(self.first, centred)))
-        x = self.head(to_image(x))
-        x = x.narrow(2, 0, image.shape[2] * config.scale).narrow(3, 0, image.shape[3] * config.scale)
+        x = end.head(to_image(x))
+        x = x.narrow(2, 0, image.shape[2] * scale).narrow(3, 0, image.shape[3] * scale)
         if config.skip:
-            return x + self.enlarge(image)
+            return x + end.enlarge(image)
         return x + (image if config.head == "same-size" else self.mean)

@@ -29,6 +29,7 @@ class DARTSConfig:
     like_with_like: bool = False  # plain windows meet plain ones, and shifted ones shifted
 
     channels = 3
+    scales = (4,)
 
     def __post_init__(self) -> None:
         check_sizes(self)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from redetail.degrade import Everyday, Jpeg, Mild, Noise, Sensor
+from redetail.degrade import Everyday, Jpeg, Mild, Noise, Sensor, Varied
 from redetail.networks.atd.presets import ATD_LIGHT, TINY
 from redetail.networks.darts.config import DARTSConfig
 from redetail.networks.presets import TINY_BLENDER, TINY_DARTS
-from redetail.train.recipe import Recipe, Stage
+from redetail.train.recipe import Emphasis, Recipe, Stage
 from redetail.train.recipes.papers import after, darts_ablation, main_ablation
 
 # The excluded image is a screenshot of a game.
@@ -43,6 +43,22 @@ _REAL_X2 = replace(_REAL_TUNING, network=replace(TINY, scale=2), seed=6, steps=1
 _REAL_X3 = replace(
     _REAL_TUNING, network=replace(TINY, scale=3), init=after("atd-tiny-real-x2"), seed=7, steps=911, rate=4e-3
 )
+
+_GENERAL = replace(
+    _X4, network=replace(TINY, other_scales=(1, 2, 3)), init="atd-tiny-real-x4", seed=41, degradation=Varied(),
+    scales=(4, 1, 4, 2, 4, 1, 4, 3, 1, 2), drawings=100, facades=25, graphics=320, candidates=2, grey=0.07,
+    recoloured=0.12, darkened=0.04, defocused=0.05,
+    exclude=(*_X4.exclude, "GB82/sunset*"),
+    emphasis=(
+        Emphasis("Portraits/*", 0.17, zoom=8, upright=0.7), Emphasis("drawing *", 0.06, zoom=2, upright=0.6),
+        Emphasis("facade *", 0.03), Emphasis("*, flat", 0.015), Emphasis("*, sky", 0.015),
+        Emphasis("*, stars", 0.015, zoom=1.5), Emphasis("graphic *", 0.09, zoom=1.7, upright=0.7),
+        Emphasis("CID22/*", 0.34), Emphasis("*", 0.265, zoom=1.8),
+    ),
+    steps=20_000, batch=24, patch=32, growth=(), micro_batch=8, rate=5e-3, vector_rate=1.2e-3, warmup=0.002,
+    milestones=(0.8,), average=0.995, loss="log-l1", tone=0.3, smoothness=0.8, perceptual=0.35,
+    perceptual_form="resnet", contrast=0.07, save_every=50, validate_every=250,
+)  # fmt: skip
 
 _DENOISE = replace(
     _X4, network=replace(TINY, scale=1, stem=2), degradation=Noise(sigma=(5, 50), rounded=0.3, camera=0.22),
@@ -99,6 +115,7 @@ _GPU_LIGHT = replace(
 
 RECIPES = {
     "smoke": _SMOKE,
+    "atd-general": _GENERAL,
     "atd-tiny-x4": _X4,
     "atd-tiny-x4-more": replace(_TUNING, steps=5500, seed=1, rate=7e-3, growth=(Stage(0.6, 5, 48),)),
     "atd-tiny-x4-long": _LONG,

@@ -1,0 +1,69 @@
+"""Where in the data a training sample is cut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+import numpy as np
+from numpy.random import RandomState
+from torch import Tensor
+
+from redetail.degrade.filters import rescale
+from redetail.ops.pixels import Pixels, to_tensor
+from redetail.train.images import Example
+from redetail.train.recipe import Emphasis
+
+
+@dataclass(frozen=True)
+class Place:
+    """A square of one example. Its corner and side are in pixels of the input."""
+
+    images: list[Pixels]
+    corner: tuple[int, int]
+    side: int
+    scale: int
+
+    def detail(self) -> float:
+        sparse = to_tensor(self._window(self.images[0])[:: self.scale, :: self.scale, 0]).numpy()
+        return float(np.abs(np.diff(sparse, axis=1)).mean() + np.abs(np.diff(sparse, axis=2)).mean()) + 1e-3
+
+    def cut(self, patch: int) -> list[Tensor]:
+        """The same part of each image, reduced if the square is larger than `patch`."""
+        crops = [to_tensor(self._window(image)) for image in self.images]
+        if self.side == patch:
+            return crops
+        return [rescale(crop, patch * self.scale, patch * self.scale).clamp(0, 1) for crop in crops]
+
+    def _window(self, image: Pixels) -> Pixels:
+        (top, left), factor = self.corner, self.scale if len(image) == len(self.images[0]) else 1
+        return image[top * factor : (top + self.side) * factor, left * factor : (left + self.side) * factor]
+
+
+class Pool:
+    """Examples that are drawn by their area."""
+
+    def __init__(self, examples: list[Example], zoom: float = 1.0, upright: float = 0.0) -> None:
+        self._examples, self._zoom, self.upright = examples, zoom, upright
+        self._areas = np.cumsum([example.area for example in examples])
+
+    def place(self, patch: int, scale: int, random: RandomState) -> Place:
+        images = self._examples[np.searchsorted(self._areas, random.rand() * self._areas[-1])].images()
+        height, width = (size // scale for size in images[0].shape[:2])
+        side = patch
+        if self._zoom > 1 and len(images) == 1:  # a ready input cannot be reduced
+            side = round(patch * min(self._zoom, height / patch, width / patch) ** random.rand())
+        return Place(images, (random.randint(height - side + 1), random.randint(width - side + 1)), side, scale)
+
+
+def pools(examples: list[Example], emphasis: Sequence[Emphasis]) -> tuple[list[Pool], list[float]]:
+    """Each with its share of the samples. The share of a pattern that matches nothing goes to the others."""
+    found, shares, rest = [], [], examples
+    for group in emphasis:
+        if named := [example for example in rest if fnmatch(example.name, group.pattern)]:
+            rest = [example for example in rest if not fnmatch(example.name, group.pattern)]
+            found.append(Pool(named, group.zoom, group.upright))
+            shares.append(group.share)
+    if rest:
+        found.append(Pool(rest))
+        shares.append(max(1e-9, 1 - sum(shares)))
+    return found, [share / sum(shares) for share in shares]

@@ -14,7 +14,7 @@ from redetail.evaluate.protocols import Protocol
 from redetail.imaging.layouts import find_data
 from redetail.ops.attention import GroupAttention
 from redetail.ops.pixels import to_pixels, to_tensor
-from redetail.restore.run import Run, Treatment
+from redetail.restore.restoration import Restoration, Treatment
 from redetail.restore.tiles import Tiling
 
 BLOCK = 32
@@ -46,9 +46,9 @@ def tiles_and_orders() -> None:
             hooks = [
                 group.register_forward_pre_hook(_reordering(setting)) for group in groups if isinstance(setting, str)
             ]
-            tiling, guarded = whole if isinstance(setting, str) else setting, Treatment(guarded=True)
-            results = ((Run(model.network, to_pixels(small), tiling, treatment=guarded), big) for big, small in pairs)
-            score = fmean(protocol.scores(to_tensor(run.whole()), target)["psnr"] for run, target in results)
+            tiling, guarded = whole if isinstance(setting, str) else setting, Treatment(("surroundings",))
+            results = ((Restoration(model.network, to_pixels(small), tiling, guarded), big) for big, small in pairs)
+            score = fmean(protocol.scores(to_tensor(run.result()), target)["psnr"] for run, target in results)
             print(f"{name}, {setting}: {score:.3f} dB", flush=True)
             for hook in hooks:
                 hook.remove()

@@ -78,11 +78,28 @@ INLINE Gelu gelu(Vec x) {
   return kGeluTable<std::is_same_v<T, float> ? 5 : kIsInteger<T> ? 3 : 2>(x);
 }
 #else
-// With erf from Abramowitz and Stegun 7.1.26, which is good to 1.5e-7.
+// 1/2 and an odd polynomial, within ±4.4.
+template <int Terms>
+INLINE Vec odd_about_half(Vec x, const float (&factors)[Terms]) {
+  const Vec bounded = min(splat(4.4f), max(splat(-4.4f), x)), squared = bounded * bounded;
+  Vec sum = splat(factors[Terms - 1]);
+  UNROLL for (int n = Terms - 2; n >= 0; n--) sum = sum * squared + factors[n];
+  return 0.5f + bounded * sum;
+}
+
+// For integers, minimax fits that are good to 3e-5, and for the slope to 5e-4. For floats, erf from Abramowitz and
+// Stegun 7.1.26, which is good to 1.5e-7.
 template <class T>
 INLINE Gelu gelu(Vec x) {
+  if constexpr (kIsInteger<T>) {
+    constexpr float kBelow[] = {0.398761358f, -0.0660761043f, 0.00964287081f, -0.00105495408f, 8.42876701e-05f,
+                                -4.72442647e-06f, 1.74063277e-07f, -3.75348331e-09f, 3.56880443e-11f};
+    constexpr float kSlope[] = {0.797046778f, -0.263075856f, 0.0568946235f, -0.00809870653f, 0.000778951126f,
+                                -4.99215653e-05f, 2.03028675e-06f, -4.71613604e-08f, 4.74740458e-10f};
+    return {max(splat(-4.4f), x) * odd_about_half(x, kBelow), odd_about_half(x, kSlope)};
+  }
   const Vec t = 1.f / (1.f + 0.23164189f * max(x, -x));
-  const Vec bell = exp2<kIsInteger<T>>(x * x * (-0.5f * kLog2E));
+  const Vec bell = exp2(x * x * (-0.5f * kLog2E));
   const Vec series = 0.127414796f + t * (-0.142248368f + t * (0.710706871f + t * (-0.726576014f + t * 0.530702715f)));
   const Vec tail = bell * t * series;
   const Vec below = x < 0.f ? tail : 1.f - tail;

@@ -29,7 +29,7 @@ nb::list cpu_features() {
   return found;
 }
 
-uint64_t run_fingerprint(In numbers) {
+uint64_t run_fingerprint(In numbers, Precision, int) {
   const Matrix<> row = matrix(numbers, "numbers", 1);
   return fingerprint(row.data, row.cols);
 }
@@ -190,48 +190,87 @@ void run_summary(In queries, In keys_, In lines, In x_, In sums, In totals, Prec
   });
 }
 
-// Runs the forward pass, or with `qkv_grad` the backward pass, where `out` is the output's gradient.
-template <class T, class Sets>
-void attend_in(const Sets& sets, In qkv_, Size count, float scale, In out_, In qkv_grad, bool add, Matrix<> bias_grad, int threads) {
-  const auto qkv = matrix<Stored<T>>(qkv_, "qkv");
-  require(count > 0 && qkv.cols % (3 * count) == 0, "qkv", "must split evenly into three times the heads");
-  const Heads heads{count, qkv.cols / (3 * count), scale};
-  const auto out = matrix<Stored<T>>(out_, "out", qkv.rows, qkv.cols / 3);
-  if (!qkv_grad.is_valid()) return self_attention<T>(qkv, out, sets, heads, threads);
-  self_attention_backward<T>(qkv, out, matrix<Stored<T>>(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), add, bias_grad, sets, heads, threads);
+Heads heads_for(In qkv, Size count, float scale) {
+  const Size width = channels_of(qkv, "qkv");
+  require(count > 0 && width % (3 * count) == 0, "qkv", "must split evenly into three times the heads");
+  return {count, width / (3 * count), scale};
 }
 
-void run_windows(In qkv, In bias_, Size side, Size shift, float scale, In out, In qkv_grad, bool add, In bias_grad,
-                 Precision precision, int threads) {
+template <class T, class Sets>
+void attend_in(const Sets& sets, Heads heads, In qkv_, In out, int threads) {
+  const auto qkv = matrix<Stored<T>>(qkv_, "qkv");
+  self_attention<T>(qkv, matrix<Stored<T>>(out, "out", qkv.rows, qkv.cols / 3), sets, heads, threads);
+}
+
+template <class T, class Sets>
+void attend_backward_in(const Sets& sets, Heads heads, In qkv_, In out_grad, In qkv_grad, bool add, Matrix<> bias_grad, int threads) {
+  const auto qkv = matrix<Stored<T>>(qkv_, "qkv");
+  self_attention_backward<T>(qkv, matrix<Stored<T>>(out_grad, "out_grad", qkv.rows, qkv.cols / 3),
+                             matrix<Stored<T>>(qkv_grad, "qkv_grad", qkv.rows, qkv.cols), add, bias_grad, sets, heads, threads);
+}
+
+// Calls `body(number, windows, heads)`.
+template <class Body>
+void with_windows(In qkv, In bias_, Size side, Size shift, float scale, Precision precision, Body body) {
   const Grid grid = grid_of(qkv, "qkv");
   require(side > 0 && grid.height % side == 0 && grid.width % side == 0, "the map", "must be a whole number of windows");
   require(shift >= 0 && shift < side, "the shift", "must be less than a window");
   const Matrix<> bias = matrix(bias_, "bias", kAny, Windows::table_length(side));
   with_type_for(precision, [&](auto number) {
-    using T = decltype(number);
-    attend_in<T>(Windows(grid, side, shift, bias, Exponential<T>::kUnit), qkv, bias.rows, scale, out, qkv_grad, add,
-                 qkv_grad.is_valid() ? matrix(bias_grad, "bias_grad", bias.rows, bias.cols) : Matrix<>{}, threads);
+    body(number, Windows(grid, side, shift, bias, Exponential<decltype(number)>::kUnit), heads_for(qkv, bias.rows, scale));
   });
 }
 
-void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, In qkv_grad,
-                Precision precision, int threads) {
+void run_windows(In qkv, In bias, Size side, Size shift, float scale, In out, Precision precision, int threads) {
+  with_windows(qkv, bias, side, shift, scale, precision, [&](auto number, const Windows& windows, Heads heads) {
+    attend_in<decltype(number)>(windows, heads, qkv, out, threads);
+  });
+}
+
+void run_windows_backward(In qkv, In bias, Size side, Size shift, float scale, In out_grad, In qkv_grad, bool add, In bias_grad,
+                          Precision precision, int threads) {
+  with_windows(qkv, bias, side, shift, scale, precision, [&](auto number, const Windows& windows, Heads heads) {
+    attend_backward_in<decltype(number)>(windows, heads, qkv, out_grad, qkv_grad, add,
+                                         matrix(bias_grad, "bias_grad", heads.count, Windows::table_length(side)), threads);
+  });
+}
+
+Groups groups_for(In qkv, In categories, Size entries, Size size) {
   const Grid grid = grid_of(qkv, "qkv");
   require(entries > 0 && size > 0, "entries and the group size", "must be positive");
-  const Groups groups(grid, categories_below(entries, categories, grid.rows()), entries, size);
-  with_type_for(precision, [&](auto number) { attend_in<decltype(number)>(groups, qkv, heads, scale, out, qkv_grad, false, {}, threads); });
+  return {grid, categories_below(entries, categories, grid.rows()), entries, size};
+}
+
+void run_groups(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out, Precision precision, int threads) {
+  const Groups groups = groups_for(qkv, categories, entries, size);
+  with_type_for(precision, [&](auto number) { attend_in<decltype(number)>(groups, heads_for(qkv, heads, scale), qkv, out, threads); });
+}
+
+void run_groups_backward(In qkv, In categories, Size entries, Size size, Size heads, float scale, In out_grad, In qkv_grad,
+                         Precision precision, int threads) {
+  const Groups groups = groups_for(qkv, categories, entries, size);
+  with_type_for(precision, [&](auto number) {
+    attend_backward_in<decltype(number)>(groups, heads_for(qkv, heads, scale), qkv, out_grad, qkv_grad, false, {}, threads);
+  });
 }
 
 // Arrays are never converted, since a kernel would then write to a copy. An absent one is None.
 template <class Type>
-auto argument() {
-  if constexpr (std::is_same_v<Type, In>) return nb::arg().noconvert().none();
-  else return nb::arg();
+auto argument(const char* name) {
+  if constexpr (std::is_same_v<Type, In>) return nb::arg(name).noconvert().none();
+  else return nb::arg(name);
 }
 
-template <class Result, class... Args>
-void define(nb::module_& module, const char* name, Result (*kernel)(Args...)) {
-  module.def(name, kernel, argument<Args>()..., nb::call_guard<nb::gil_scoped_release>());
+template <class Result, class... Args, size_t... I>
+void bind(nb::module_& module, const char* name, Result (*kernel)(Args...), const char* const* names, std::index_sequence<I...>) {
+  module.def(name, kernel, nb::kw_only(), argument<Args>(names[I])..., nb::call_guard<nb::gil_scoped_release>());
+}
+
+template <class Result, class... Args, class... Names>
+void define(nb::module_& module, const char* name, Result (*kernel)(Args...), Names... own) {
+  static_assert(sizeof...(Names) + 2 == sizeof...(Args), "name each argument but the precision and the threads");
+  const char* const names[] = {own..., "precision", "threads"};
+  bind(module, name, kernel, names, std::index_sequence_for<Args...>{});
 }
 
 }  // namespace
@@ -243,21 +282,28 @@ NAMED_MODULE(MODULE_NAME, module) {
   using namespace redetail;
   module.attr("LANES") = kLanes;
   module.def("cpu_features", cpu_features);
-  define(module, "fingerprint", run_fingerprint);
-  define(module, "norm", run_norm);
-  define(module, "norm_backward", run_norm_backward);
-  define(module, "packed_size", run_packed_size);
-  define(module, "pack", run_pack);
-  define(module, "convolution", run_convolution);
-  define(module, "through_norm", run_through_norm);
-  define(module, "weight_grad", run_weight_grad);
-  define(module, "expand", run_expand);
-  define(module, "contract", run_contract);
-  define(module, "depthwise_backward", run_depthwise_backward);
-  define(module, "dictionary", run_dictionary);
-  define(module, "dictionary_backward", run_dictionary_backward);
-  define(module, "moments", run_moments);
-  define(module, "summary", run_summary);
-  define(module, "windows", run_windows);
-  define(module, "groups", run_groups);
+  define(module, "fingerprint", run_fingerprint, "numbers");
+  define(module, "norm", run_norm, "x", "gain", "offset", "out");
+  define(module, "norm_backward", run_norm_backward, "x", "gain", "out_grad", "x_grad", "grads");
+  define(module, "packed_size", run_packed_size, "outputs", "inputs", "parts");
+  define(module, "pack", run_pack, "weight", "bias", "parts", "packed");
+  define(module, "convolution", run_convolution, "x", "kernel", "standardised", "in_terms", "weights", "shortcut", "factor",
+         "out");
+  define(module, "through_norm", run_through_norm, "out_grad", "weights", "x", "shortcut_grad", "x_grad");
+  define(module, "weight_grad", run_weight_grad, "x", "kernel", "standardised", "out_grad", "weight_grad", "bias_grad");
+  define(module, "expand", run_expand, "x", "weights", "embeddings", "categories", "u", "slopes");
+  define(module, "contract", run_contract, "u", "taps", "kernel", "weights", "x", "out", "mixed", "slopes");
+  define(module, "depthwise_backward", run_depthwise_backward, "u", "flipped", "kernel", "first_slopes", "second_slopes",
+         "mixed_grad", "expanded_grad", "grads");
+  define(module, "dictionary", run_dictionary, "x", "weights", "keys", "values", "out", "categories", "queries");
+  define(module, "dictionary_backward", run_dictionary_backward, "queries", "keys", "values", "out_grad", "query_grad",
+         "key_grad", "value_grad");
+  define(module, "moments", run_moments, "queries", "keys", "pivots", "moments");
+  define(module, "summary", run_summary, "queries", "keys", "lines", "x", "sums", "totals");
+  define(module, "windows", run_windows, "qkv", "bias", "side", "shift", "scale", "out");
+  define(module, "windows_backward", run_windows_backward, "qkv", "bias", "side", "shift", "scale", "out_grad", "qkv_grad", "add",
+         "bias_grad");
+  define(module, "groups", run_groups, "qkv", "categories", "entries", "size", "heads", "scale", "out");
+  define(module, "groups_backward", run_groups_backward, "qkv", "categories", "entries", "size", "heads", "scale", "out_grad",
+         "qkv_grad");
 }

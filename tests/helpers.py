@@ -15,7 +15,7 @@ from redetail.backends.native.library import instruction_sets
 from redetail.backends.pytorch import TorchBackend
 from redetail.networks import build
 from redetail.networks.atd.presets import ATD_U, TINY
-from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.darts.config import AlignedConfig, BlenderConfig, DARTSConfig
 from redetail.weights.card import Card
 from redetail.weights.format import write_weights
 
@@ -25,8 +25,9 @@ COMMAND = [sys.executable, "-m", "redetail"]
 SMALL = replace(TINY, scale=2, width=16, depths=(2,), heads=1, entries=8, ratio=1.5)
 SMALL_UNET = replace(ATD_U, width=8, depths=(2, 1, 1, 2), window=(4, 4, 2, 2), entries=(6,) * 4)
 SMALL_DARTS = DARTSConfig(width=16, heads=4, residual_blocks=2, window=4)
-SMALL_ALIGNED = replace(SMALL_DARTS, base=replace(SMALL, scale=4), closable=True, like_with_like=True)
-SMALL_BLENDER = replace(SMALL_ALIGNED, base=None, blends=True, stages=(1,), depth=1)
+_BLOCKS = {"width": 16, "heads": 4, "window": 4, "closable": True, "like_with_like": True}
+SMALL_ALIGNED = AlignedConfig(**_BLOCKS, base=replace(SMALL, scale=4))
+SMALL_BLENDER = BlenderConfig(**_BLOCKS, depth=1)
 ENGINES = ["torch", *instruction_sets()]
 CASES = [
     "cvpr-community-x4", "cvpr-edge-x1", "cvpr-light-x4", "journal-classical-x3", "journal-edge-x2",
@@ -88,3 +89,7 @@ def difference(a, b):
 
 def tree(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def decibels(found, truth, peak=255):
+    return 10 * np.log10(peak**2 / max((difference(found, truth) ** 2).mean(), 1e-12))

@@ -1,3 +1,6 @@
+import errno
+import os
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -39,3 +42,22 @@ def test_writers_of_one_file_take_turns(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(increment, range(100)))
     assert path.read_text() == "100" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])
+def test_on_a_share_without_locks_writers_take_turns_and_a_dead_hosts_claim_expires(tmp_path, monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    monkeypatch.setattr("redetail.files.LEASE", 0.3)
+    lock = tmp_path / ".lock"
+    with exclusive(lock, UsageError("in use")):
+        claim = lock.read_text()
+        with pytest.raises(UsageError, match="in use"), exclusive(lock, UsageError("in use")):
+            pass
+    for left in (claim.replace(socket.gethostname(), "another-host"), "4242\nanother-host\n", ""):
+        lock.write_text(left)
+        with exclusive(lock, UsageError("in use")):
+            assert "another-host" not in lock.read_text()
+    assert not list(tmp_path.iterdir())

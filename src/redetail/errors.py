@@ -19,8 +19,9 @@ class UsageError(RedetailError, ValueError):
 
 def nearest_hint(word: str, choices: Iterable[str]) -> str:
     """Suggest the choice that `word` most resembles."""
-    (nearest,) = difflib.get_close_matches(word, list(choices), n=1, cutoff=0)
-    return f"did you mean {nearest!r}?"
+    folded = {choice.casefold(): choice for choice in choices}
+    (nearest,) = difflib.get_close_matches(word.casefold(), folded, n=1, cutoff=0)
+    return f"did you mean {folded[nearest]!r}?"
 
 
 def first_line(error: BaseException) -> str:

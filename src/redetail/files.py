@@ -1,33 +1,56 @@
 """Writing a file so that its name never holds a part of it, and so that two writers never meet."""
 
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
+import filelock
 
-from redetail.errors import InputError, RedetailError
+from redetail.errors import InputError, RedetailError, require
 
 LONGEST_WAIT = 3600  # seconds, for another writer of the same file
+LEASE = 10.0  # seconds
 
 
 @contextmanager
 def exclusive(lock_file: Path, refusal: RedetailError, wait: float = 0) -> Iterator[None]:
     """Hold a lock that dies with its process. Raises `refusal` if another still has it after `wait` seconds."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file, thread_local=False)
+    is_lease = not _has_locks(lock_file.parent)
+    lock: filelock.BaseFileLock
+    if is_lease:  # its holder keeps renewing it, so one that stays unchanged for a while is a dead host's
+        lock, wait = filelock.SoftFileLease(lock_file, lease_duration=LEASE, thread_local=False), wait + 1.5 * LEASE
+    else:
+        lock = filelock.FileLock(lock_file, thread_local=False)
     try:
         lock.acquire(wait)
-    except Timeout as error:
+    except filelock.Timeout as error:
         raise refusal from error
     try:
         yield
     finally:
-        discard(lock_file)  # while it is held, so that it cannot be the next holder's
+        if not is_lease:
+            discard(lock_file)  # while it is held, so that it cannot be the next holder's
         lock.release()
+
+
+def _has_locks(folder: Path) -> bool:
+    """Some network shares have none."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    with tempfile.TemporaryFile(prefix=".redetail-", dir=folder) as probe:
+        try:
+            fcntl.flock(probe.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+    return True
 
 
 def scratch_of(path: Path, kind: Literal["part", "raw", "lock"]) -> Path:
@@ -73,3 +96,13 @@ def discard(scratch: Path) -> None:
     """Windows will not delete a file that is open, as by a virus scanner, and that is no reason to fail."""
     with suppress(OSError):
         scratch.unlink()
+
+
+def read_text(path: Path) -> str:
+    """Of a file that a user has typed."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    require("\0" not in text, "it is not UTF-8 text; save it as UTF-8")
+    return text

@@ -13,7 +13,7 @@ from redetail.degrade.views import turned_view
 from redetail.evaluate.references import Trial
 from redetail.metrics import psnr
 from redetail.ops.pixels import to_pixels, to_tensor
-from redetail.restore.model import start_run
+from redetail.restore.model import start
 from tests.helpers import deep, difference, photo, save
 
 TARGET = to_tensor(photo(160, 192, 20, 50))
@@ -89,7 +89,7 @@ def test_a_digit_that_the_input_contradicts_is_not_taken():
 
 def test_matching_reports_progress_and_can_be_stopped():
     shares = []
-    start_run(redetail.load(), to_pixels(SMALL), None, [Reference(to_pixels(TARGET))], shares.append).whole()
+    start(redetail.load(), to_pixels(SMALL), None, [Reference(to_pixels(TARGET))], shares.append).result()
     assert sum(shares) == pytest.approx(1) and len(shares) > 50
 
 
@@ -103,14 +103,14 @@ def test_awkward_references_work(cli, tmp_path):
     for name in ("grey.png", "turned.jpg", "deep.png", "tiny.png"):
         result = cli("upscale", small, "--ref", tmp_path / "refs" / name, "--match-map", "--json")
         assert (result.json["files"][0]["matched"] > 0.8) == (name != "tiny.png")
-        assert "% of the picture found a match" in result.err
+        assert "references helped in" in result.err
         assert difference(Image.open(tmp_path / "small_x4.png"), pixels).mean() < 6
     assert Image.open(tmp_path / "small_x4.png.matches.png").size == (48, 40)
 
 
 def test_a_folder_of_references_is_prepared_once_for_all_inputs(cli, tmp_path, monkeypatch):
     made = []
-    monkeypatch.setattr("redetail.batch.pipeline.Reference", lambda *given: made.append(1) or Reference(*given))
+    monkeypatch.setattr("redetail.batch.restorer.Reference", lambda *given: made.append(1) or Reference(*given))
     for number, pixels in enumerate((photo(1, 1), photo(5, 9)[..., 0], np.dstack([photo(), photo()[..., 0]]))):
         save(tmp_path / f"in/{number}.png", pixels)
         save(tmp_path / f"refs/{number}.png", photo(60, 60))

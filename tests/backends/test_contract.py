@@ -23,10 +23,9 @@ NETWORKS = {
     "blender": SMALL_BLENDER,
 }
 EXTRA_INPUTS = {
-    None: [],
-    "unaligned": [(3, 20, 20)],
+    "darts": [(3, 20, 20)],
     "aligned": [(3, 28, 36), (2, 7, 9)],
-    "blended": [(3, 7, 9), (3, 7, 9), (evidence.CHANNELS, 2, 3)],
+    "blender": [(3, 7, 9), (3, 7, 9), (evidence.CHANNELS, 2, 3)],
 }
 
 
@@ -36,7 +35,7 @@ class Case:
     def __init__(self, config, engine):
         self.engine, self.twin = engine, stirred(build(config), 0.05).eval()
         self.network = prepared(copy.deepcopy(self.twin), engine)
-        extras = EXTRA_INPUTS[config.reference]
+        extras = EXTRA_INPUTS.get(config.kind, [])
         self.inputs = tuple(torch.rand(1, *shape) for shape in [(3, 7, 9), *extras])
         self.before = self.result()
 

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import redetail
 from redetail.backends import choice, choose_backend
 from redetail.backends.native import library
 from redetail.backends.native.buffers import Buffers
-from redetail.backends.native.library import instruction_sets, kernels, precisions
+from redetail.backends.native.library import compiled, instruction_sets, precisions
 from redetail.errors import UsageError
 from redetail.networks import build
 from tests.helpers import SMALL, needs_native, photo, prepared, stirred
@@ -21,6 +23,20 @@ CPU = torch.device("cpu")
 
 def zeros(*shape):
     return np.zeros(shape, np.float32)
+
+
+NORM = {"x": zeros(4, 8), "gain": zeros(8), "offset": zeros(8), "out": zeros(4, 8)}
+CONVOLUTION = {"x": zeros(1, 2, 2, 3), "kernel": 3, "standardised": False, "in_terms": True, "weights": zeros(48)}
+CONVOLUTION |= {"shortcut": None, "factor": 1, "out": zeros(4, 4)}
+PACK = {"weight": zeros(4, 6), "bias": None, "parts": 1, "packed": zeros(5)}
+CONTRACT = {"u": zeros(1, 2, 2, 3), "taps": zeros(1, 80), "kernel": 2, "mixed": None, "slopes": None}
+CONTRACT |= dict.fromkeys(["weights", "x", "out"], zeros(4, 3))
+EXPAND = {"x": zeros(1, 1, 1, 2), "weights": zeros(3, 1), "embeddings": zeros(3, 1), "categories": np.int32([3])}
+EXPAND |= {"u": zeros(1, 2), "slopes": None}
+WINDOWS = {"qkv": zeros(1, 4, 4, 6), "bias": zeros(1, 12), "side": 2, "shift": 0, "scale": 1.0}
+BACKWARD = {"out_grad": zeros(16, 2), "qkv_grad": None, "add": False, "bias_grad": zeros(1, 12)}
+GROUPS = {"qkv": zeros(1, 1, 2, 6), "categories": np.int32([0, 1]), "entries": 5, "size": 2, "heads": 1}
+GROUPS |= {"scale": 1.0, "out": zeros(2, 2)}
 
 
 @pytest.mark.parametrize("generation", ["journal", "cvpr"])
@@ -45,36 +61,33 @@ def test_results_do_not_depend_on_the_threads(name, precision, generation):
 @pytest.mark.parametrize(
     ("kernel", "arguments", "complaint"),
     [
-        ("norm", (zeros(4, 8), zeros(7), zeros(8), zeros(4, 8)), "gain must be 1 x 8"),
-        ("norm", (zeros(4, 8), zeros(8), zeros(8), zeros(3, 8)), "out must be 4 x 8"),
-        ("norm", (zeros(8, 4).T, zeros(8), zeros(8), zeros(4, 8)), "contiguous"),
-        ("norm", (zeros(4, 8)[::-1], zeros(8), zeros(8), zeros(4, 8)), "evenly spaced"),
-        ("norm", (None, zeros(8), zeros(8), zeros(4, 8)), "empty"),
-        (
-            "convolution",
-            (zeros(1, 2, 2, 3), 3, False, True, zeros(48), None, 1, zeros(4, 4)),
-            "weights must be",
-        ),
-        ("pack", (zeros(4, 6), None, 4, zeros(64)), "split evenly"),
-        ("pack", (zeros(4, 6), None, 1, zeros(5)), "weights must be"),
-        ("contract", (zeros(1, 2, 2, 3), zeros(1, 80), 2, *[zeros(4, 3)] * 3, None, None), "must be"),
-        ("expand", (zeros(1, 1, 1, 2), *[zeros(3, 1)] * 2, np.int32([3]), zeros(1, 2), None), "out of range"),
-        ("windows", (zeros(1, 3, 4, 6), zeros(1, 12), 2, 0, 1.0, zeros(12, 2), None, False, None), "whole number"),
-        ("windows", (zeros(1, 4, 4, 6), zeros(1, 12), 2, 2, 1.0, zeros(16, 2), None, False, None), "shift"),
-        ("groups", (zeros(1, 1, 2, 6), np.int32([0, 5]), 5, 2, 1, 1.0, zeros(2, 2), None), "out of range"),
-        ("groups", (zeros(1, 1, 2, 6), np.int32([0]), 5, 2, 1, 1.0, zeros(2, 2), None), "categories must be 1 x 2"),
-        ("groups", (zeros(1, 1, 2, 6), np.int32([0, 1]), 5, 2, 4, 1.0, zeros(2, 2), None), "split evenly"),
+        ("norm", NORM | {"gain": zeros(7)}, "gain must be 1 x 8"),
+        ("norm", NORM | {"out": zeros(3, 8)}, "out must be 4 x 8"),
+        ("norm", NORM | {"x": zeros(8, 4).T}, "contiguous"),
+        ("norm", NORM | {"x": zeros(4, 8)[::-1]}, "evenly spaced"),
+        ("norm", NORM | {"x": None}, "empty"),
+        ("convolution", CONVOLUTION, "weights must be"),
+        ("pack", PACK | {"parts": 4}, "split evenly"),
+        ("pack", PACK, "weights must be"),
+        ("contract", CONTRACT, "must be"),
+        ("expand", EXPAND, "out of range"),
+        ("windows", WINDOWS | {"qkv": zeros(1, 3, 4, 6), "out": zeros(12, 2)}, "whole number"),
+        ("windows", WINDOWS | {"shift": 2, "out": zeros(16, 2)}, "shift"),
+        ("windows_backward", WINDOWS | BACKWARD, "qkv_grad is empty"),
+        ("groups", GROUPS | {"categories": np.int32([0, 5])}, "out of range"),
+        ("groups", GROUPS | {"categories": np.int32([0])}, "categories must be 1 x 2"),
+        ("groups", GROUPS | {"heads": 4}, "split evenly"),
     ],
 )
 def test_wrong_shapes_are_refused(name, kernel, arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
-        getattr(kernels(name), kernel)(*arguments, "fp32", 1)
+        getattr(compiled(name), kernel)(**arguments, precision="fp32", threads=1)
 
 
 @needs_native
 def test_another_type_is_refused_and_not_converted():
     with pytest.raises(ValueError, match="out has the wrong type"):
-        kernels("portable").norm(zeros(4, 8), zeros(8), zeros(8), np.zeros((4, 8)), "fp32", 1)
+        compiled("portable").norm(**NORM | {"out": np.zeros((4, 8))}, precision="fp32", threads=1)
 
 
 def test_a_buffer_is_reused_only_when_no_view_of_it_lives():
@@ -134,11 +147,31 @@ def test_a_forked_process_can_use_a_model_that_has_run_on_threads(plain_x2, engi
             child.kill()
 
 
-def test_without_kernels_torch_is_used_and_native_says_why(monkeypatch):
-    monkeypatch.setattr(choice, "instruction_sets", list)
-    assert choose_backend(CPU).name == "torch"
-    with pytest.raises(UsageError, match="not compiled"):
+@pytest.mark.parametrize(("fault", "cause"), [("find_spec", "not compiled"), ("import_module", "libgomp")])
+def test_without_kernels_torch_is_used_and_native_says_why(monkeypatch, fault, cause):
+    def refuse(name):
+        raise ImportError("libgomp.so.1: cannot open shared object file")
+
+    monkeypatch.setattr(library, "find_spec", lambda name: fault != "find_spec" or None)
+    monkeypatch.setattr(library, "import_module", refuse)
+    for name in ("cpu_features", "compiled", "why_missing"):
+        monkeypatch.setattr(library, name, getattr(library, name).__wrapped__)
+    monkeypatch.setattr(choice, "why_missing", library.why_missing)
+    assert choose_backend(CPU).name == choose_backend(CPU, engine="torch").name == "torch"
+    with pytest.raises(UsageError, match=cause):
         choose_backend(CPU, engine="native")
+
+
+@needs_native
+def test_a_higher_derivative_is_right_or_refused():
+    plain, image, way = stirred(build(SMALL)), torch.rand(1, 3, 8, 8), torch.randn(1, 3, 8, 8)
+    network = prepared(copy.deepcopy(plain), "portable")
+    for derivative in (torch.autograd.functional.jvp, torch.autograd.functional.vhp):
+        with pytest.raises(RuntimeError, match="no second derivatives"):
+            derivative(lambda x: network(x).sum(), image, way)
+    with sdpa_kernel(SDPBackend.MATH), torch.no_grad(), forward_ad.dual_level():
+        own, true = (forward_ad.unpack_dual(net(forward_ad.make_dual(image, way))).tangent for net in (network, plain))
+        assert torch.allclose(own, true, atol=1e-3)
 
 
 def pretend(monkeypatch, instruction_set, features):

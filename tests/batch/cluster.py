@@ -13,8 +13,8 @@ import psutil
 
 
 @contextmanager
-def local_cluster():
-    """Yields its address, the environment for a client, and its root process."""
+def local_cluster(*cores):
+    """It has a node for each of `cores`. Yields its address, the environment for a client, and its root process."""
     with tempfile.TemporaryDirectory(prefix="ray") as home, socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
         spare.close()
@@ -34,17 +34,29 @@ def local_cluster():
             "--head",
             "--block",
             f"--port={port}",
-            "--num-cpus=2",
+            f"--num-cpus={cores[0]}",
         ]
         start += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--object-store-memory=100000000"]
         with subprocess.Popen(start, env=environment, stdout=subprocess.DEVNULL) as head:
-            root = psutil.Process(head.pid)
+            nodes = [root := psutil.Process(head.pid)]
             try:
                 while head.poll() is None and not any(child.name() == "raylet" for child in root.children()):
                     time.sleep(0.1)
+                for count in cores[1:]:
+                    joining = [
+                        *start[:4],
+                        "--block",
+                        f"--address=127.0.0.1:{port}",
+                        f"--num-cpus={count}",
+                        start[-3],
+                        start[-1],
+                    ]
+                    nodes.append(psutil.Popen(joining, env=environment, stdout=subprocess.DEVNULL))
+                    while nodes[-1].poll() is None and not any(c.name() == "raylet" for c in nodes[-1].children()):
+                        time.sleep(0.1)
                 yield f"127.0.0.1:{port}", environment, root
             finally:
-                for process in [*root.children(recursive=True), root]:
+                for process in [process for node in nodes for process in (*node.children(recursive=True), node)]:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
 
@@ -52,7 +64,7 @@ def local_cluster():
 def run_losing_a_worker(command, out, outputs):
     """Run the command on a cluster, and kill a worker once `out` holds that many files. Returns the exit status."""
     with (
-        local_cluster() as (address, environment, root),
+        local_cluster(2) as (address, environment, root),
         subprocess.Popen([*command, "--ray", address], env=environment, stderr=subprocess.DEVNULL) as client,
     ):
         while client.poll() is None and sum(1 for _ in out.glob("*/[0-9]*")) < outputs:

@@ -1,16 +1,16 @@
 import errno
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
 import redetail
-from redetail.weights.catalogue import default_model
 from tests.batch.mixed import counts, kill_after, make_archive
-from tests.helpers import COMMAND, SAMPLE, photo, save, tree
+from tests.helpers import COMMAND, photo, save, tree
 
 
 def test_the_tree_is_mirrored_and_a_bad_file_stops_no_other(upscale, photos, tmp_path):
@@ -99,13 +99,15 @@ def test_flags_that_people_know(cli, plain_x2, photos, flags, name, size):
     assert Image.open(photos / name).size == size
 
 
-@pytest.mark.parametrize("scale", [2, 4])
-def test_the_default_model_follows_the_pixels_and_is_named(cli, tmp_path, scale):
-    clean = np.array(Image.open(SAMPLE).resize((100, 66), Image.Resampling.BICUBIC))
-    save(tmp_path / "in/clean.jpg", clean, quality=100, subsampling=0)
-    save(tmp_path / "in/screenshot.png", np.array(Image.open(save(tmp_path / "old.jpg", clean, quality=50)))[3:, 5:])
-    lines = cli("upscale", tmp_path / "in", "-s", scale).err.splitlines()
-    assert f"(model atd-tiny-x{scale})" in lines[0] and f"(model {default_model('upscale', scale, True)})" in lines[1]
+@pytest.mark.parametrize(("call", "name"), [("upscale -s 3", "a_x3.jpg"), ("restore", "a_restored.jpg")])
+def test_the_general_model_is_the_default_and_is_named(cli, photos, call, name):
+    assert f"{name} (model atd-general)" in cli(*call.split(), photos / "a.jpg").err
+
+
+def test_a_call_with_nothing_to_do_does_not_import_torch(cli, photos):
+    cli("restore", photos)
+    script = "import sys, redetail.cli as c; sys.exit(c.run(sys.argv[1:]) or 'torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script, "restore", photos]).returncode == 0
 
 
 def test_python_gives_what_the_command_gives(upscale, plain_x2, photos, tmp_path):

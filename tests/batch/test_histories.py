@@ -3,12 +3,12 @@
 import itertools
 import tempfile
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from random import Random
 
 import pytest
 from PIL import Image
+from PIL.ExifTags import IFD, Base
 
 import redetail
 from redetail import files
@@ -17,7 +17,6 @@ from redetail.imaging import write
 from tests.helpers import photo, save, tree
 
 NAMES = ["a.jpg", "b.jpg", "b.tif", "2020/a.jpg", "2020/b.jpg"]
-cached_load = cache(redetail.load)
 
 
 class Killed(BaseException):
@@ -30,7 +29,7 @@ class History:
     def __init__(self, root, model, chance):
         self.root, self.model, self.chance = root, model, chance
         self.subjects, self.originals, self.results = {}, set(), set()
-        self.numbers, self.redone, self.kept = itertools.count(), 0, 0
+        self.numbers, self.redone, self.kept, self.numbered = itertools.count(), 0, 0, 0
         for _ in range(5):
             self.shoot()
 
@@ -42,7 +41,15 @@ class History:
             self.root / self.chance.choice(["card", "card", "other"]) / self.chance.choice(NAMES),
             next(self.numbers),
         )
-        data = save(path, photo(18, 18, 60 + number // 9 * 18, 90 + number % 9 * 18)).read_bytes()
+        pixels, exif = photo(18, 18), Image.Exif()  # all alike but for a mark, as forms are
+        pixels[number // 16, number % 16 : number % 16 + 2] = 0
+        if self.chance.random() < 0.5:
+            exif[IFD.Exif] = {Base.DateTimeOriginal: f"2021:06:05 04:03:{number + 1:02}"}
+        data = (
+            save(path, pixels, quality=100, exif=exif.tobytes()).read_bytes()
+            if path.suffix == ".jpg"
+            else save(path, pixels).read_bytes()
+        )
         self.subjects[data] = number
         self.originals.add(data)
 
@@ -61,6 +68,13 @@ class History:
         path, other = (self.chance.choice(sorted(self.files())) for _ in range(2))
         path.replace(other.with_suffix(path.suffix))
 
+    def move(self):
+        """A result goes to another folder, perhaps under a new name."""
+        if results := sorted(path for path, data in self.files().items() if data in self.results):
+            path, folder = self.chance.choice(results), self.root / self.chance.choice(["card", "other", "out"])
+            folder.mkdir(exist_ok=True)
+            path.replace(folder / self.chance.choice([path.name, path.name, f"best{path.suffix}"]))
+
     def run(self):
         choose, before = self.chance.choice, self.files()
         source, output = self.root / choose(["card", "card", "other"]), choose([None, "out", "out", "card/2020"])
@@ -70,7 +84,6 @@ class History:
         )
         made = {}
         with pytest.MonkeyPatch.context() as patch, suppress(redetail.UsageError, Killed):
-            patch.setattr(pipeline, "load", cached_load)
             patch.setattr(pipeline.Pipeline, "write", recording(pipeline.Pipeline.write, made))
             if self.chance.random() < 0.25:
                 kill_at(self.chance.randrange(8), patch)
@@ -78,12 +91,20 @@ class History:
             self.kept += sum("--overwrite" in (outcome.cause or "") for outcome in outcomes)
 
         after = self.files()
-        assert before.keys() <= after.keys()
-        for path in (path for path in after if after[path] != before.get(path)):
+        # A kill may come between keeping a result and putting the new one in its place.
+        assert all(
+            after.get(path) == data or data in after.values()
+            for path, data in before.items()
+            if path not in after.keys() & made
+        )
+        copies = {after[path] for path in after.keys() - before.keys() if ".earlier-" in path.name and path not in made}
+        self.numbered += len(copies)
+        for path in (path for path in after.keys() & made if after[path] != before.get(path)):
             old, subject = before.get(path), self.subjects[before[made[path]]]
             assert not (old in self.originals and path.is_relative_to(source))
-            if old and not overwrite:
-                assert old in self.results and self.subjects[old] == subject
+            if old and (not overwrite or path.is_relative_to(source)):
+                assert overwrite or old in self.results
+                assert self.subjects[old] == subject or old in copies
                 self.redone += 1
             Image.open(path).load()
             self.subjects[after[path]] = subject
@@ -117,13 +138,13 @@ def kill_at(step, patch):
 
 
 def test_no_original_and_no_edited_file_ever_changes(plain_x2):
-    redone = kept = 0
+    redone = kept = numbered = 0
     for seed in range(7):
         with tempfile.TemporaryDirectory() as root:
             history = History(Path(root), plain_x2, chance := Random(seed))
             for action in chance.choices(
-                [history.run, history.edit, history.shoot, history.rename], [5, 3, 1, 1], k=30
+                [history.run, history.edit, history.shoot, history.rename, history.move], [6, 3, 2, 1, 2], k=30
             ):
                 action()
-            redone, kept = redone + history.redone, kept + history.kept
-    assert redone > 10 and kept > 10  # both sides of the rule were met
+            redone, kept, numbered = redone + history.redone, kept + history.kept, numbered + history.numbered
+    assert min(redone, kept, numbered) > 10  # each side of the rule was met

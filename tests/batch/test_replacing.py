@@ -58,30 +58,56 @@ SCENE = photo(60, 80)
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "folder", "redone"),
+    ("first", "second", "folder", "fate"),
     [
-        ((SCENE, {}), (photo(60, 80, top=3), {}), "card", False),
-        ((SCENE, taken_at("04:03:02")), (SCENE, taken_at("04:03:03")), "card", False),
-        ((SCENE, taken_at("12:00:00")), (SCENE[::-1], taken_at("12:00:00")), "card", False),
-        ((page_of_text(1), {}), (page_of_text(2), {}), "card", False),
-        ((SCENE * 0, {}), (SCENE * 0 + 9, {}), "card", False),
-        ((SCENE, {}), (retouched(SCENE), {}), "other card", False),
-        ((SCENE, {}), (SCENE, {}), "other card", True),
-        ((SCENE, {}), (retouched(SCENE), {}), "card", True),
-        ((SCENE, taken_at("04:03:02")), (retouched(SCENE), {}), "card", True),
-        ((SCENE, taken_at("04:03:02")), (SCENE[20:, 30:], taken_at("04:03:02")), "card", True),
+        ((SCENE, taken_at("04:03:02")), (SCENE, taken_at("04:03:03")), "card", "left alone"),
+        ((SCENE, taken_at("12:00:00")), (SCENE[::-1], taken_at("12:00:00")), "card", "kept"),
+        ((page_of_text(1), {}), (page_of_text(2), {}), "card", "kept"),
+        ((SCENE, {}), (retouched(SCENE), {}), "other card", "kept"),
+        ((SCENE, {}), (retouched(SCENE), {}), "card", "kept"),
+        ((SCENE, taken_at("04:03:02")), (retouched(SCENE), {}), "card", "kept"),
+        ((SCENE, {}), (SCENE, {}), "other card", "replaced"),
+        ((SCENE, taken_at("04:03:02")), (SCENE[20:, 30:], taken_at("04:03:02")), "card", "replaced"),
     ],
-    ids=["other", "tripod", "unset-clock", "pages", "blank", "elsewhere", "moved", "retouched", "lost-exif", "cropped"],
+    ids=["tripod", "unset-clock", "pages", "elsewhere", "retouched", "lost-exif", "moved", "cropped"],
 )
-def test_a_file_of_the_same_name_is_redone_only_if_it_is_the_same_photo(
-    upscale, tmp_path, first, second, folder, redone
-):
+def test_a_result_is_destroyed_only_for_what_is_proven_the_same_photo(upscale, tmp_path, first, second, folder, fate):
     out = tmp_path / "out"
     upscale(save(tmp_path / "card/IMG_1.jpg", first[0], quality=90, **first[1]), "-o", out)
-    before = tree(out)
+    (before,) = tree(out).values()
     result = upscale(save(tmp_path / folder / "IMG_1.jpg", second[0], quality=90, **second[1]), "-o", out, "--tile", 0)
-    assert (result.status == 0) == (tree(out) != before) == redone
-    assert ("redone" if redone else "another file of that name") in result.err
+    names, words = {
+        "left alone": (["IMG_1.jpg"], "another file of that name"),
+        "kept": (["IMG_1.earlier-1.jpg"], "kept as IMG_1.earlier-1.jpg"),
+        "replaced": ([], "redone"),
+    }[fate]
+    assert [name for name, data in tree(out).items() if data == before] == names and words in result.err
+    assert result.status == (fate == "left alone") and len(tree(out)) == 1 + (fate == "kept")
+
+
+def test_each_scan_under_one_name_keeps_its_result_and_none_becomes_an_input(upscale, tmp_path):
+    for seed in range(3):
+        assert counts(upscale(save(tmp_path / "001.png", page_of_text(seed)).parent, "--json"))["done"] == 1
+    assert set(tree(tmp_path)) == {"001.png", "001_x2.png", "001_x2.earlier-1.png", "001_x2.earlier-2.png"}
+    assert len(set(tree(tmp_path).values())) == 4
+
+
+def test_a_neighbour_is_not_trusted_by_its_name(upscale, tmp_path):
+    upscale(save(tmp_path / "trip/IMG_1.png", photo(top=0)))
+    album = save(tmp_path / "album/IMG_1.png", photo()).parent
+    (tmp_path / "trip/IMG_1_x2.png").rename(album / "IMG_1_x2.png")
+    before = tree(album)
+    assert counts(upscale(album, "-o", tmp_path / "big", "--json")) == {"done": 2}
+    upscale(album, "--overwrite").refused(2, "IMG_1_x2.png", "never overwritten")
+    assert tree(album) == before
+
+
+def test_the_result_of_a_shot_that_was_retouched_is_still_no_input(upscale, tmp_path):
+    album = save(tmp_path / "album/a.jpg", SCENE, **taken_at("04:03:02")).parent
+    upscale(album)
+    save(album / "a.jpg", retouched(SCENE), **taken_at("04:03:02"))
+    assert counts(upscale(album, "-o", tmp_path / "big", "--json")) == {"done": 1, "ignored": 1}
+    assert upscale(album, "--overwrite").status == 0 and len(tree(album)) == 2
 
 
 def test_originals_in_the_output_folder_are_kept_and_named(upscale, photos):

@@ -92,3 +92,12 @@ def test_damage_is_fixed_and_differs_by_name_and_the_distance_ranks_it(cli, resn
 def test_a_protocol_that_does_not_fit_is_refused(cli, tmp_path, flags, cause):
     save(tmp_path / "a.png", photo())
     cli("eval", tmp_path, *flags).refused(2, cause)
+
+
+@pytest.mark.parametrize(("scale", "count"), [(1, 9), (2, 12)])
+def test_each_kind_of_input_has_a_row_and_a_tone_error(cli, tmp_path, scale, count):
+    save(tmp_path / "set/a.png", photo(64, 64))
+    save(tmp_path / "set/grey.png", photo(40, 40)[..., 1])
+    *rows, mean = cli("eval", tmp_path / "set", "--kinds", "-s", scale, "-m", "bicubic", "--json").json["sets"]
+    assert len({row["psnr"] for row in rows}) == len({row["protocol"] for row in rows}) == count
+    assert mean["protocol"] == "all kinds" and mean["tone"] == pytest.approx(sum(row["tone"] for row in rows) / count)

@@ -29,6 +29,7 @@ def in_a_copy(tmp_path, monkeypatch):
         ("upscale input.jpg -m atd-tiny-x3 --tile 0 --strip", "58da3e73215390c8"),
         ("upscale input.png --outscale 1.5 --quality 80 --precision fp32", "43987d71bf78904c"),
         ("upscale input.png --ref reference.png", "94f70e60b9c2ae1b"),
+        ("upscale input.png --ref reference.png --outscale 2", "91015a9c55f45204"),
         ("denoise input.png", "2a383ca80b7965dc"),
         ("dejpeg input.jpg", "480fd1cbe28f885f"),
     ],
@@ -47,4 +48,6 @@ def test_version_2_is_skipped_and_is_redone_for_a_retouched_input(cli, output):
     arguments = "upscale", "input.jpg", "-o", output, "-m", STORED / "v1/run/model.safetensors", "--precision", "fp32"
     assert cli(*arguments, "--json").json["skipped"] == 1
     Image.open("input.jpg").point(lambda level: level * 0.9).save("input.jpg", quality=100, subsampling=0)
+    before = Path(output).read_bytes()
     assert "redone, since the input has changed" in cli(*arguments).err
+    assert Path(output.replace(".", ".earlier-1.")).read_bytes() == before

@@ -33,7 +33,13 @@ def test_aligned_weights_give_what_they_gave_for_the_same_matches():
     )
     inputs = to_tensor(stored("input")), found["warped"].float(), found["confidence"]
     assert difference(to_pixels(model.network(*(x[None] for x in inputs))[0]), stored("aligned-output")).mean() < 0.1
-    assert difference(model(stored("input"), ref=[stored("reference")]), stored("aligned-output")).mean() < 0.75
+    alone = to_pixels(model.network(inputs[0][None])[0])
+    guided, unguided = (
+        difference(x, stored("aligned-output")).mean()
+        for x in (model(stored("input"), ref=[stored("reference")]), alone)
+    )
+    print(guided, unguided)
+    assert guided < 0.75
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])

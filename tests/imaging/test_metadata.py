@@ -6,9 +6,12 @@ import struct
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageCms, PngImagePlugin
+import pyvips
+import tifffile
+from PIL import Image, ImageCms, IptcImagePlugin, PngImagePlugin
 from PIL.ExifTags import IFD, Base
 
+from redetail import InputError
 from redetail.imaging.read import read_photo
 from redetail.imaging.stamp import Stamp
 from redetail.imaging.write import Encoder, Encoding, write_photo
@@ -113,16 +116,98 @@ def test_a_maker_note_keeps_its_place_in_a_jpeg(tmp_path):
     assert np.array(out).shape == (64, 48, 3) and note not in doubled(source, "c.jpg", strip=True).read_bytes()
 
 
-@pytest.mark.parametrize("name", ["b.png", "b.tif", "b.webp"])
-@pytest.mark.parametrize(("note", "movable"), [(b"Panasonic\0\0\0 offsets", False), (b"Apple iOS\0\0\1MM\0\0", True)])
-def test_elsewhere_a_maker_note_is_kept_only_if_it_can_be_moved(tmp_path, name, note, movable):
+# It has one entry, which leads to the directory of a preview.
+NIKON = b"Nikon\0\2\x10\0\0MM\0*" + struct.pack(">IHHHIIIHHHIHHI", 8, 1, 0x11, 4, 1, 26, 0, 1, 0x103, 3, 1, 6, 0, 0)
+PANASONIC, APPLE = b"Panasonic\0\0\0 offsets", b"Apple iOS\0\0\1MM\0\0"
+
+
+@pytest.mark.parametrize("name", ["b.jpg", "b.png", "b.tif", "b.webp", "b.avif"])
+@pytest.mark.parametrize("note", [PANASONIC, APPLE, NIKON], ids=["Panasonic", "Apple", "Nikon"])
+def test_a_maker_note_is_kept_whole_or_left_out_with_a_note(tmp_path, name, note):
+    kept = note not in {"b.tif": [PANASONIC], "b.avif": [PANASONIC, NIKON]}.get(name, [])
     found, out = read_photo(with_maker_note(tmp_path, note)), tmp_path / name
     encoder = Encoder(out, found, Encoding())
     encoder.spool([found.pixels])
     encoder.encode(out)
-    assert (note in out.read_bytes()) == movable == ("maker note" not in " ".join(encoder.notes))
+    assert (note in out.read_bytes()) == kept == ("maker note" not in " ".join(encoder.notes))
 
 
 def test_a_tiffs_maker_note_is_left_out_with_a_note(tmp_path):
     path = save(tmp_path / "a.tif", photo(), exif=exif_with({IFD.Exif: {Base.MakerNote: b"Panasonic\0\0\0"}}))
     assert "maker note" in read_photo(path).notes[0] and b"Panasonic" not in doubled(path, "b.jpg").read_bytes()
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("place", ["as numbers", "as bytes", "among Photoshop's resources"])
+def test_a_tiffs_captions_are_read_however_they_are_stored(tmp_path, order, place):
+    captions = b"\x1c\2\x78\0\x0bThe harbour"
+    resources = b"8BIM\4\4\0\0" + len(captions).to_bytes(4) + captions
+    tag = {
+        "as numbers": (33723, 4, 4, np.frombuffer(captions, f"{order}u4").tolist()),
+        "as bytes": (33723, 7, 16, captions),
+        "among Photoshop's resources": (34377, 1, len(resources), resources),
+    }[place]
+    tifffile.imwrite(tmp_path / "a.tif", photo(), byteorder=order, extratags=[tag])
+    for name in ("b.jpg", "b.tif"):
+        assert IptcImagePlugin.getiptcinfo(Image.open(doubled(tmp_path / "a.tif", name)))[2, 120] == b"The harbour"
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+@pytest.mark.parametrize(("space", "index", "is_adobe"), [(65535, "R03", True), (2, "", True), (65535, "R98", False)])
+def test_adobe_rgb_as_cameras_mark_it_gets_a_profile(tmp_path, suffix, space, index, is_adobe):
+    exif = exif_with({IFD.Exif: {Base.ColorSpace: space, IFD.Interop: {1: index}}})
+    source = save(tmp_path / f"a{suffix}", np.full((8, 8, 3), (100, 160, 80), np.uint8), exif=exif)
+    assert ("icc_profile" in Image.open(doubled(source, "b.png", strip=True)).info) == is_adobe
+    assert Image.open(doubled(source, "b.bmp")).getpixel((4, 4))[0] == pytest.approx(57 if is_adobe else 100, abs=4)
+
+
+def packet_of(description):
+    return f"<x:xmpmeta><rdf:RDF><rdf:Description {description}/></rdf:RDF></x:xmpmeta>"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+def test_xmp_in_a_png_is_utf_8_in_an_itxt_chunk(tmp_path, encoding):
+    packet = packet_of('photoshop:City="Zürich"')
+    out = doubled(save(tmp_path / "a.jpg", photo(), xmp=packet.encode(encoding)), "b.png")
+    assert b"iTXtXML:com.adobe.xmp" in out.read_bytes() and Image.open(out).info["XML:com.adobe.xmp"] == packet
+
+
+@pytest.mark.parametrize("length", [10, 70_000])
+@pytest.mark.parametrize("name", ["b.jpg", "b.png"])
+def test_extended_xmp_is_joined_or_left_out_with_a_note(cli, plain_x2, tmp_path, name, length):
+    history = f'photoshop:History="{"a" * length}"'
+    data, more = (
+        save(tmp_path / "a.jpg", photo(), xmp=packet_of('dc:title="Mine"').encode()).read_bytes(),
+        packet_of(history).encode(),
+    )
+    for start in range(0, len(more), 40_000):  # before the packet itself, and the last piece first
+        body = (
+            b"http://ns.adobe.com/xmp/extension/\0"
+            + b"0" * 32
+            + struct.pack(">II", len(more), start)
+            + more[start:][:40_000]
+        )
+        data = data[:2] + b"\xff\xe1" + (len(body) + 2).to_bytes(2) + body + data[2:]
+    (tmp_path / "a.jpg").write_bytes(data)
+    said = cli("upscale", tmp_path / "a.jpg", "-m", plain_x2, "-o", tmp_path / name).err
+    packet, fits = Image.open(tmp_path / name).info["xmp"].decode(), length < 100 or name == "b.png"
+    assert 'dc:title="Mine"' in packet and (history in packet) == fits == ("extended XMP" not in said)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), pyvips.Error("unable to call pngload_source", "out of memory")])
+def test_running_out_of_memory_is_not_called_damage(cli, tmp_path, monkeypatch, error):
+    def failing(image):
+        raise error
+
+    monkeypatch.setattr(pyvips.Image, "copy_memory", failing)
+    cli("denoise", save(tmp_path / "a.png", photo())).refused(1, "a.png: there is not enough memory")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".webp", ".gif", ".avif", ".tif"])
+@pytest.mark.parametrize("length", [20, 300])
+def test_damage_is_named_without_a_librarys_words(tmp_path, suffix, length):
+    path = save(tmp_path / f"a{suffix}", photo())
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(InputError, match="damaged|does not read") as raised:
+        read_photo(path)
+    assert not re.search("(?i)unable to|vips|load|_", str(raised.value).removeprefix(str(path)))

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 
 import redetail
 from redetail.inspection.dictionary import watch
-from tests.helpers import conformance_case, photo, save
+from tests.helpers import conformance_case, photo, save, tree
 
 
 def test_without_a_photo_the_checkpoint_is_described(cli, plain_x2):
@@ -26,8 +26,8 @@ def test_the_categories_drawn_are_the_authors(cli, shared, tmp_path, case):
 
     assert cli("inspect", save(tmp_path / "a.png", photo(37, 53)), "-m", checkpoint, "--layer", 2).status == 0
     pictures = sorted((tmp_path / "a_inspected").iterdir())
-    assert len(pictures) == len(expected) + 3
-    assert {Image.open(path).size for path in pictures if path.stem != "usage"} == {(53, 37)}
+    assert len(pictures) == len(expected) + 5
+    assert {Image.open(path).size for path in pictures if not path.stem.startswith(("usage", "weights"))} == {(53, 37)}
 
 
 def test_the_pixels_of_a_category_and_wrong_calls(cli, tmp_path):
@@ -45,3 +45,24 @@ def test_a_reference_model_shows_matches_confidence_and_gates(cli, tmp_path):
     facts = cli("inspect", small, "--ref", sharp, "-o", tmp_path / "out", "--json").json
     assert facts["matched"] > 0.8 and len(facts["gates of stages.0.blocks.0"]) == 2
     assert {path.stem for path in (tmp_path / "out").iterdir()} == {"confidence", "matches", "warped-reference"}
+
+
+def test_the_group_of_a_pixel_holds_it_and_has_the_groups_size(cli, tmp_path):
+    cli("inspect", save(tmp_path / "a.png", photo()), "--at", "5,7")
+    members = (np.array(Image.open(tmp_path / "a_inspected/group-layer-07-of-5-7.png")) == photo()).all(2)
+    assert members[7, 5] and members.sum() == 64
+
+
+def test_the_input_is_never_replaced(cli, tmp_path):
+    before = (path := save(tmp_path / "usage.png", photo())).read_bytes()
+    cli("inspect", path, "-o", tmp_path, "--overwrite").refused(2, "never replaced")
+    assert tree(tmp_path) == {"usage.png": before}
+
+
+def test_multiply_adds_are_counted_for_an_output_of_any_size(cli, plain_x2):
+    small, large = (cli("inspect", "-m", plain_x2, "--size", size, "--json").json for size in ("1280x640", "2560×1280"))
+    # For each of 640×320 pixels: four convolutions; and in each of two layers, projections, attentions and the FFN.
+    layer = 16 * (48 + 8 + 2 * 16) + 8 * (8 + 16) + 2 * 64 * 2 * 16 + 16 * 24 + 32 * (25 + 16)
+    expected = 640 * 320 * (9 * 16 * (2 * 3 + 16 + 16 + 12) + 2 * layer) / 1e9
+    assert small["G multiply-adds for 1280×640"] == pytest.approx(expected, abs=0.06)
+    assert large["G multiply-adds for 2560×1280"] == pytest.approx(4 * expected, abs=0.06)

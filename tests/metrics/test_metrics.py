@@ -6,7 +6,7 @@ import torch
 from skimage.color import rgb2ycbcr
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from redetail.metrics import luma, psnr, psnr_b, ssim
+from redetail.metrics import luma, psnr, psnr_b, ssim, tone_error
 from redetail.ops.pixels import to_tensor
 from tests.helpers import photo
 
@@ -27,3 +27,9 @@ def test_psnr_b_counts_only_steps_at_block_edges():
     # Half of the pairs across block edges differ by 0.1, and no other pair does.
     assert psnr_b(blocky, target) == pytest.approx(-10 * math.log10(0.005 + 3 / 4 * 0.005))
     assert psnr_b(offset, target) == pytest.approx(psnr(offset, target))
+
+
+def test_the_tone_error_sees_a_shift_and_not_noise():
+    image = torch.rand(3, 80, 80)
+    assert tone_error(image + 3 / 255, image) == pytest.approx(3, abs=1e-3)
+    assert tone_error(image + torch.randn_like(image) * 3 / 255, image) < 0.2

@@ -36,7 +36,7 @@ def test_the_residual_blocks_are_spectrally_normalised(engine):
 
 def test_a_network_says_what_it_takes():
     paper, aligned = build(SMALL_DARTS), build(SMALL_ALIGNED)
-    assert [net.config.reference for net in (paper, aligned, aligned.base)] == ["unaligned", "aligned", None]
+    assert [net.config.needs_reference for net in (paper, aligned, aligned.base)] == [True, True, False]
     assert [net.single_image for net in (paper, aligned, aligned.base)] == [None, aligned.base, aligned.base]
 
 
@@ -79,9 +79,9 @@ def test_each_stage_sees_the_part_of_the_reference_that_training_picks():
 
 
 def test_a_blender_takes_nothing_at_a_closed_gate_and_at_full_weight_gives_the_reference():
-    network, (single, warped, imagined) = build(SMALL_BLENDER), torch.rand(3, 1, 3, 22, 15)
+    network, (single, warped, predicted) = build(SMALL_BLENDER), torch.rand(3, 1, 3, 22, 15)
     gate = torch.ones(1, evidence.CHANNELS, 6, 4)
     with torch.no_grad():
         network.last.bias += 0.5
-        assert torch.allclose(network(single, warped, imagined, gate), warped, atol=1e-5)
-        assert torch.equal(stirred(network)(single, warped, imagined, 0 * gate), single)
+        assert torch.allclose(network(single, warped, predicted, gate), warped, atol=1e-5)
+        assert torch.equal(stirred(network)(single, warped, predicted, 0 * gate), single)

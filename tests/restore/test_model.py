@@ -1,5 +1,5 @@
 from dataclasses import replace
-from types import SimpleNamespace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,8 +9,12 @@ from hypothesis import strategies as st
 
 import redetail
 from redetail.backends import backend_of
-from redetail.ops.pixels import peak
+from redetail.backends.pytorch import TorchBackend
+from redetail.ops.pixels import peak, to_tensor
+from redetail.restore.model import start
 from redetail.restore.tiles import Tiling, run_tiled
+from redetail.weights.locate import locate
+from redetail.weights.reading import read_checkpoint
 from tests.helpers import SMALL, difference, photo, saved_model
 
 
@@ -102,7 +106,7 @@ def test_a_gpu_would_get_tiles_in_batches_and_then_one_at_a_time(tmp_path, monke
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     model.network.register_forward_pre_hook(count)
-    monkeypatch.setattr("redetail.restore.run.backend_of", lambda _: SimpleNamespace(batch_pixels=3 * 20 * 64))
+    monkeypatch.setattr("redetail.restore.restoration.backend_of", lambda _: TorchBackend(batch_pixels=3 * 20 * 48))
     assert difference(model(pixels, tile=32), expected).max() <= 1 and (max(batches), sum(batches)) == (3, 7)
     room = 1
     assert np.array_equal(model(pixels, tile=32), expected)
@@ -143,3 +147,46 @@ def test_the_torch_engine_gives_an_ordinary_module():
     network = redetail.load(engine="torch").network
     network(torch.rand(1, 3, 9, 9)).mean().backward()
     assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 89), st.integers(0, 119), st.integers(1, 60), st.sampled_from([16, 48]))
+def test_a_part_has_the_pixels_that_the_whole_has_there(top, left, side, tile):
+    """The picture has a dark half, which alone would be brightened."""
+    pixels, part = photo(90, 120, 50, 50), (slice(top, min(90, top + side)), slice(left, min(120, left + side)))
+    pixels[:, :60] //= 12
+    restoration = start(redetail.load("atd-general", scale=2), pixels, tile)
+    enlarged = tuple(slice(2 * own.start, 2 * own.stop) for own in part)
+    assert np.array_equal(restoration.result(part), whole_at(tile)[enlarged])
+
+
+@cache
+def whole_at(tile):
+    pixels = photo(90, 120, 50, 50)
+    pixels[:, :60] //= 12
+    return redetail.load("atd-general", scale=2)(pixels, tile=tile)
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3, 4])
+def test_a_model_with_several_heads_works_at_each_scale_as_in_training(scale):
+    model, whole = (
+        redetail.load("atd-general", "cpu", "fp32", scale=scale),
+        read_checkpoint(locate("atd-general")).network,
+    )
+    image = to_tensor(photo())[None]
+    assert (model.scale, model.task) == (scale, "upscale" if scale > 1 else "restore")
+    assert torch.allclose(model.network(image), whole(image, scale), atol=2e-3)
+    with pytest.raises(redetail.UsageError, match="no ×5"):
+        redetail.load("atd-general", scale=5)
+
+
+def test_the_callers_default_type_and_a_lowered_network_change_little():
+    model, pixels = redetail.load("atd-general", "cpu", scale=2), photo(40, 48)
+    expected = model(pixels, strength=0.5, tile=32)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert np.array_equal(redetail.load("atd-general", "cpu", scale=2)(pixels, strength=0.5, tile=32), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    model.network.to(torch.bfloat16)
+    assert difference(model(pixels, strength=0.5, tile=32), expected).mean() < 1

@@ -16,6 +16,6 @@ from tests.helpers import photo
 @torch.no_grad()
 def test_a_start_from_another_scale_draws_the_donors_picture_at_once(scale):
     image, size = to_tensor(photo())[None], (24 * scale, 32 * scale)
-    network = starting_network(replace(BUILT_IN[f"atd-tiny-x{scale}"], init="atd-tiny-x4"), lambda message: None)
+    network, _ = starting_network(replace(BUILT_IN[f"atd-tiny-x{scale}"], init="atd-tiny-x4"), lambda message: None)
     wanted = resize(redetail.load("atd-tiny-x4", "cpu", "fp32").network(image), *size)[0]
     assert psnr(network(image)[0], wanted) > psnr(network.enlarge(image)[0], wanted) + 6

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import nn
 
+from redetail.migrations import runs as migrations
 from redetail.networks import build
 from redetail.train import adversarial
 from redetail.train.adversarial import UNetDiscriminator, WaveletDiscriminator, haar
@@ -78,7 +79,7 @@ def newton_schulz(matrix):
 def test_two_steps_of_muon_and_of_adamw_beside_it(version, decay_factor):
     network = nn.ModuleDict({"tall": nn.Linear(3, 12), "head": nn.ModuleDict({"last": nn.Conv2d(2, 4, 3, bias=False)})})
     recipe = replace(PLAIN, rate=0.1, vector_rate=0.01, weight_decay=0.5, betas=(0.8, 0.9))
-    optimisers = State(recipe, network, CPU, began=version).optimisers
+    optimisers = State(recipe, network, CPU).optimisers
     tall, bias, last = (
         parameter.detach().flatten(1 if parameter.ndim > 1 else 0).numpy().copy() for parameter in network.parameters()
     )
@@ -91,11 +92,13 @@ def test_two_steps_of_muon_and_of_adamw_beside_it(version, decay_factor):
         for index, grad in enumerate((tall_grad, last_grad.reshape(4, -1))):
             momenta[index] = 0.95 * momenta[index] + grad
             updates.append(newton_schulz(grad + 0.95 * momenta[index]))
-        tall = tall * (1 - 0.1 * 0.5 * decay_factor) - 0.1 * math.sqrt(12 / 3) * updates[0]
+        tall = tall * (1 - 0.1 * 0.5 * (decay_factor if step > 1 else 1)) - 0.1 * math.sqrt(12 / 3) * updates[0]
         last = last * (1 - 0.01 * 0.5) - 0.01 * updates[1]
         mean, square = 0.8 * mean + 0.2 * bias_grad, 0.9 * square + 0.1 * bias_grad**2
         bias = bias - 0.01 * mean / (1 - 0.8**step) / np.sqrt(square / (1 - 0.9**step))
         optimisers.step(recipe, 0.5)
+        stored = {"version": version, "recipe": '{"network": {}}', "optimisers": optimisers.state_dict()}
+        optimisers.load_state_dict(migrations.state(stored)["optimisers"])
     for parameter, expected in zip(network.parameters(), (tall, bias, last), strict=True):
         assert np.allclose(parameter.detach().reshape(expected.shape), expected, atol=1e-5)
 

@@ -11,7 +11,9 @@ import pytest
 
 import redetail
 from redetail.train.recipes import BUILT_IN
-from redetail.weights.catalogue import catalogue
+from redetail.weights.catalogue import SUPERSEDED, catalogue
+from redetail.weights.locate import locate
+from redetail.weights.reading import read_checkpoint
 from tests.helpers import photo
 
 BUNDLED = [name for name, entry in catalogue().items() if not entry.url]
@@ -127,7 +129,8 @@ def test_a_wrong_name_gets_a_hint(name, hint):
 def test_models_lists_both_kinds(cli):
     listed = {entry["name"]: entry["bundled"] for entry in cli("models", "--json").json}
     assert listed["atd-tiny-x4"] and not listed["4xNomos8k_atd_jpg"]
-    assert all(name in cli("models").out for name in listed)
+    table = cli("models").out
+    assert [name for name in listed if name not in table] == ["darts-tiny-x4"]
 
 
 @pytest.mark.parametrize("name", BUNDLED)
@@ -135,7 +138,7 @@ def test_every_bundled_model_keeps_the_contract(name):
     entry, model, pixels = catalogue()[name], redetail.load(name), photo()
     assert entry.size < 4e6
     assert entry.card.licence == "CC BY-SA 4.0" and "CID22" in entry.card.data and entry.card.scores
-    assert BUILT_IN[name].network == model.network.config
+    assert name in SUPERSEDED or BUILT_IN[name].network == read_checkpoint(locate(name)).network.config
     references = [photo(100, 100)] if model.task == "reference" else None
     out = model(pixels, references)
     assert out.shape == (24 * model.scale, 32 * model.scale, 3)

@@ -43,3 +43,20 @@ def test_without_the_extra_the_error_names_it(compact, monkeypatch):
     monkeypatch.setitem(sys.modules, "spandrel", None)
     with pytest.raises(redetail.UsageError, match=r"pip install '\.\[spandrel\]'"):
         redetail.load(compact)
+
+
+def test_precision_and_a_warning_against_tiles_are_heeded(compact, monkeypatch):
+    try:
+        peer = load_in_spandrel(compact)
+    except ModuleNotFoundError:
+        pytest.skip("spandrel is not installed")
+    pixels, lowered = photo(8, 300, left=0).repeat(2, 1), redetail.load(compact, "cpu", "bf16")
+    assert 0 < difference(lowered(pixels), redetail.load(compact)(pixels)).max() < 4
+    with pytest.raises(redetail.UsageError, match="not int16"):
+        redetail.load(compact, "cpu", "int16")
+
+    peer.tiling, widths = type(peer.tiling).DISCOURAGED, []
+    monkeypatch.setattr("spandrel.ModelLoader.load_from_state_dict", lambda *_: peer)
+    peer.model.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[3]))
+    redetail.load(compact)(pixels)
+    assert widths == [600]

@@ -31,8 +31,8 @@ class Survey:
 
 
 class Descent:
-    def __init__(self, luma: Tensor, scale: int, pulse: Callable[[], None]) -> None:
-        self._scale, self._pulse = scale, pulse
+    def __init__(self, luma: Tensor, scale: int, check_cancelled: Callable[[], None]) -> None:
+        self._scale, self._check_cancelled = scale, check_cancelled
         self.octaves = [Cells(luma)]  # the input at full size, then at each half of the one before
         while min(luma.shape[1:]) >= 2 * SMALLEST_OCTAVE:
             height, width = luma.shape[1] // 2, luma.shape[2] // 2
@@ -48,7 +48,9 @@ class Descent:
         affines = _same_framing(self.octaves[top], overview)
         for octave in range(top, last - 1, -1):
             cells = self.octaves[octave]
-            field = Field(cells, overview, affines if octave == top else self._inherited(affines, octave), self._pulse)
+            field = Field(
+                cells, overview, affines if octave == top else self._inherited(affines, octave), self._check_cancelled
+            )
             field.seed(max(FEWEST_SEEDS, min(seeds[octave], len(cells.index) // 4)), steps[octave])
             # Maps first creep, since a seed's shape is rough and cannot be carried far; then they leap.
             affines = _settled(field, (1, 1, 2, 4, 2, 1))
@@ -59,8 +61,10 @@ class Descent:
         step = 0.8 * steps_of(found).quantile(0.1).item() / 2**survey.octave
         part = reference.part(found[:, :, 2], max(step, finest_step(self._scale, 0)), self._scale)
         for octave in reversed(range(survey.octave)):
-            affines = _settled(Field(self.octaves[octave], part, self._inherited(affines, octave), self._pulse), (2, 1))
-        field = Field(self.octaves[0], part, affines, self._pulse)
+            affines = _settled(
+                Field(self.octaves[octave], part, self._inherited(affines, octave), self._check_cancelled), (2, 1)
+            )
+        field = Field(self.octaves[0], part, affines, self._check_cancelled)
         field.focus()
         field.spread(1)
         field.conform(2)

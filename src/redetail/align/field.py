@@ -21,12 +21,18 @@ _CHUNK = 8192  # cells at a time
 class Field:
     """The best map so far for each cell, with its score."""
 
-    def __init__(self, cells: Cells, reference: Pyramid, affines: Tensor, pulse: Callable[[], None]) -> None:
-        """`pulse` is called often, and may raise to stop."""
-        self.cells, self.reference, self.affines, self.lens, self._pulse = cells, reference, affines, Lens(), pulse
+    def __init__(self, cells: Cells, reference: Pyramid, affines: Tensor, check_cancelled: Callable[[], None]) -> None:
+        """`check_cancelled` is called often, and may raise to stop."""
+        self.cells, self.reference, self.affines, self.lens, self._check_cancelled = (
+            cells,
+            reference,
+            affines,
+            Lens(),
+            check_cancelled,
+        )
         self.scores, _ = self._compare(affines, cells.index)
 
-    def offer(self, affines: Tensor, which: Tensor, bonus: Tensor | float = 0.0) -> None:
+    def consider(self, affines: Tensor, which: Tensor, bonus: Tensor | float = 0.0) -> None:
         if len(which):
             scores, _ = self._compare(affines, which)
             better = scores + bonus > self.scores[which]
@@ -36,20 +42,20 @@ class Field:
         seeds, found = pick_seeds(self.cells, count), []
         for maps in search(self.cells, seeds, self.reference, step):
             found.append(maps)
-            self._pulse()
+            self._check_cancelled()
         if found:
             owners = seeds.repeat(len(found))
             candidates = self._refined(self._refined(torch.cat(found), owners), owners)
             best = self._compare(candidates, owners)[0].view(len(found), -1).argmax(0)
-            self.offer(candidates.view(len(found), -1, 2, 3)[best, torch.arange(len(seeds))], seeds)
+            self.consider(candidates.view(len(found), -1, 2, 3)[best, torch.arange(len(seeds))], seeds)
 
     def spread(self, reach: int) -> None:
         """Try the maps of the cells that lie `reach` away, then refine."""
         for x, y in _DIRECTIONS:
             _, theirs = self._carried(x * reach, y * reach)
             differing = self.cells.index[self._distance(theirs) > 0.1]
-            self.offer(theirs[differing], differing)
-        self.offer(self._refined(self.affines, self.cells.index), self.cells.index)
+            self.consider(theirs[differing], differing)
+        self.consider(self._refined(self.affines, self.cells.index), self.cells.index)
 
     def conform(self, reach: int) -> None:
         """Prefer a neighbour's map that many cells agree with to a lone one that scores a little better."""
@@ -59,7 +65,7 @@ class Field:
             lead = support[others] - support
             which = self.cells.index[(lead > 0.05) & (self._distance(theirs) > 1)]
             if len(which):
-                self.offer(self._refined(theirs[which], which), which, 0.3 * lead[which])
+                self.consider(self._refined(theirs[which], which), which, 0.3 * lead[which])
 
     def smooth(self, reach: int) -> None:
         """Fit each map to the places of the 5×5 cells, `reach` apart, that agree with it.
@@ -82,7 +88,7 @@ class Field:
             damping = (1e-4 * normal.diagonal(0, 1, 2).sum(1) + 1e-3)[:, None, None] * torch.eye(6)
             change = torch.linalg.solve(normal + damping, pull).view(-1, 2, 3) / offsets.amax(0)
             fitted.append(maps + maps[:, :, :2] @ change)
-        self.offer(torch.cat(fitted), cells.index, OVERFIT * unexplained / 2)
+        self.consider(torch.cat(fitted), cells.index, OVERFIT * unexplained / 2)
 
     def focus(self) -> None:
         """From here on, see the reference as softly or sharply as the input shows it."""
@@ -115,7 +121,7 @@ class Field:
         return (total / weight).flatten()
 
     def _compare(self, affines: Tensor, which: Tensor) -> tuple[Tensor, Tensor]:
-        self._pulse()
+        self._check_cancelled()
         return self.cells.compare(self.reference, self.lens, affines, which)
 
     def _refined(self, affines: Tensor, which: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from redetail.align.cells import STRIDE, square_offsets
 from redetail.align.descent import Descent
 from redetail.align.field import MATCHED
 from redetail.align.lens import Lens
+from redetail.align.novelty import novelty
 from redetail.align.pyramid import Pyramid
 from redetail.align.reference import Reference
 from redetail.ops.pixels import grey, with_channels
@@ -32,7 +33,8 @@ class Matches:
         advance: Callable[[float], None] = lambda share: None,
     ) -> None:
         """`advance` hears each finished share of the work, and may raise to stop."""
-        self.size, self.scale = image.shape[1:], scale
+        self.size, self.scale, self._references = image.shape[1:], scale, references
+        self.copies: list[Reference] = []  # those that match, but tell nothing new
         descent = Descent(grey(image), scale, lambda: advance(0))
         cells, surveys = descent.octaves[0], {}
         for number, reference in enumerate(references):
@@ -46,10 +48,15 @@ class Matches:
         for number in chosen:
             if surveys[number].share:
                 field = descent.finish(references[number], surveys[number])
-                support = _believed(field.support().view(cells.rows, cells.columns)).flatten()
+                support = _without_chance_matches(field.support().view(cells.rows, cells.columns)).flatten()
+                gains = field.gains()
                 if support.any():
-                    found = field.scores.clamp(min=0), support, field.affines, field.gains(), cells.index * 0 + number
-                    better = found[0] + found[1] >= best[0] + best[1]
+                    support *= novelty(grey(image), field, gains, support, scale)
+                    if not support.any():
+                        self.copies.append(references[number])
+                if support.any():
+                    found = field.scores.clamp(min=0), support, field.affines, gains, cells.index * 0 + number
+                    better = (found[0] + found[1] >= best[0] + best[1]) & ((support > 0) | (best[1] == 0))
                     for kept, new in zip(best, found, strict=True):
                         kept[better] = new[better]
                     self._parts[number], lenses[number] = field.reference, field.lens
@@ -74,6 +81,11 @@ class Matches:
     def any_near(self, rows: slice, columns: slice) -> bool:
         """Whether a part of the input has anything to gain."""
         return bool(self.support[_cells_near(rows, columns)].any())
+
+    def source_masks(self) -> dict[Reference, Tensor]:
+        """For each reference that is used, the pixels of the input that it serves: [1, H, W]."""
+        sources = self.sources.int().repeat_interleave(STRIDE, 0).repeat_interleave(STRIDE, 1)
+        return {self._references[n]: sources[None, : self.size[0], : self.size[1]] == n for n in self._parts}
 
     def confidence_map(self) -> Tensor:
         """The support at each pixel of the input: [1, H, W]."""
@@ -122,7 +134,7 @@ class Matches:
         return patches
 
 
-def _believed(support: Tensor) -> Tensor:
+def _without_chance_matches(support: Tensor) -> Tensor:
     """Any photo has look-alikes, such as straight edges. Only the true one has a firm region, or a broad one."""
     regional = blur(support, 2.0)
     if regional.max() < 0.5 and (support > 0.3).float().mean() < 0.2:

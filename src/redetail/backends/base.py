@@ -1,6 +1,7 @@
 """What a back end is: a precision, and a stand-in for each kind of block that it runs in its own way."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -27,6 +28,10 @@ class Backend(ABC):
     @abstractmethod
     def stand_ins(self) -> list[type["StandIn"]]:
         """Of two for the same plain class, the later is used."""
+
+    def keeping_memory(self) -> AbstractContextManager[None]:
+        """For a series of passes, each of which may then reuse the last one's memory."""
+        return nullcontext()
 
     def tidy(self) -> None:  # noqa: B027
         """Called after each pass through a whole network."""

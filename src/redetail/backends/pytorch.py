@@ -27,6 +27,7 @@ class WindowPlan(NamedTuple):
     inner: Tensor  # token numbers, [windows, side²]
     edge: Tensor  # those of the last row and column of shifted windows
     apart: Tensor  # [edge windows, 1, query, key]
+    places: Tensor  # of each token among the inner windows' and then the edge's: [B, H, W]
 
 
 def plan_windows(batch: int, height: int, width: int, side: int, shift: int, device: torch.device) -> WindowPlan:
@@ -38,7 +39,9 @@ def plan_windows(batch: int, height: int, width: int, side: int, shift: int, dev
     windows = plain.partition(tokens.roll((-shift, -shift), (1, 2)), side)
     regions = plain.wrap_regions(height, width, side, shift, device).expand_as(windows)
     inner = (windows[:, :-1, :-1] if shift else windows).flatten(0, 2)
-    return WindowPlan(plain.relative_positions(side, device), inner, edge(windows), plain.apart(edge(regions)))
+    order = torch.cat([inner, edge(windows)]).flatten()
+    places = order.scatter(0, order, tokens.flatten()).view_as(tokens)
+    return WindowPlan(plain.relative_positions(side, device), inner, edge(windows), plain.apart(edge(regions)), places)
 
 
 # A plan made in inference mode could not serve a later pass that trains.
@@ -51,17 +54,10 @@ class TorchWindows(StandIn, WindowAttention, replaces=WindowAttention):
         make_plan = plan_windows if tracing() or type(qkv) is not Tensor else _kept_plan
         plan = make_plan(batch, height, width, self.side, shift, qkv.device)
         bias = table.T.to(qkv.dtype)[None, :, plan.positions].contiguous()
-        out = qkv.new_empty(batch * height * width, channels // 3)
-
-        def attend_in(windows: Tensor, bias: Tensor) -> None:
-            attended = attend(gathered(qkv, windows), heads, bias)
-            out.index_copy_(0, windows.flatten(), attended.flatten(0, 1).to(out.dtype))
-
-        for windows in _chunks(plan.inner, self.side**2 * channels):
-            attend_in(windows, bias)
+        attended = [attend(gathered(qkv, part), heads, bias) for part in _chunks(plan.inner, self.side**2 * channels)]
         for windows, apart in zip(*(_chunks(x, heads * self.side**4) for x in (plan.edge, plan.apart)), strict=True):
-            attend_in(windows, bias.add(apart, alpha=plain.WRAP_PENALTY))
-        return out.view(batch, height, width, -1)
+            attended.append(attend(gathered(qkv, windows), heads, bias.add(apart, alpha=plain.WRAP_PENALTY)))
+        return gathered(_joined(attended), plan.places)  # MPS has `index_copy_` late, and slowly
 
 
 class TorchGroups(StandIn, GroupAttention, replaces=GroupAttention):

@@ -15,6 +15,25 @@ from redetail.networks.darts.blender import Blender
 from redetail.networks.darts.paper import DARTS
 
 
+@contextmanager
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """cuDNN uses TF32 by default, which is good to three digits only."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn: Any = torch.backends.cudnn
+    # Once a caller has used the newer switch, reading the older one raises.
+    owner, switch, off = (
+        (cudnn.conv, "fp32_precision", "ieee") if hasattr(cudnn, "conv") else (cudnn, "allow_tf32", False)
+    )
+    before = getattr(owner, switch)
+    setattr(owner, switch, off)
+    try:
+        yield
+    finally:
+        setattr(owner, switch, before)
+
+
 class Whole(StandIn):
     def forward(self, image: Tensor, *others: Any, **named: Any) -> Any:
         if tracing():
@@ -30,14 +49,10 @@ class Whole(StandIn):
 
     @contextmanager
     def _running(self, image: Tensor) -> Iterator[None]:
-        tf32 = image.is_cuda and torch.backends.cudnn.allow_tf32  # on by default, and good to three digits only
         try:
-            if tf32:
-                torch.backends.cudnn.allow_tf32 = False
-            yield
+            with without_tf32(image.device):
+                yield
         finally:
-            if tf32:
-                torch.backends.cudnn.allow_tf32 = True
             self.backend.tidy()
 
 

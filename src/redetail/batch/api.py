@@ -1,9 +1,10 @@
-"""The two functions that `redetail upscale`, `denoise` and `dejpeg` call."""
+"""The two functions that the commands of all tasks call."""
 
 import os
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from redetail.batch.local import run_locally
 from redetail.batch.options import Options, PathLike
 from redetail.batch.outcome import Outcome
 from redetail.batch.pipeline import Pipeline
+from redetail.batch.pipes import is_stream, through_pipes
 from redetail.errors import InputError, require
 from redetail.imaging.folders import is_folder
 
@@ -25,7 +27,8 @@ def restore_file(
 ) -> Outcome:
     """Restore one photo into `output`, which is a file or a folder, or else beside the photo.
 
-    Raises `InputError` if that fails, and `UsageError` if the call is wrong.
+    Either may be "-", for the standard input or output. Raises `InputError` if that fails, and `UsageError` if the
+    call is wrong.
     """
     require(not is_folder(Path(input)), f"{input}: it is a folder; use restore_folder")
     (outcome,) = restore_folder(input, output, options, on_progress=on_progress)
@@ -63,8 +66,17 @@ def restore_folder(
     require(paths, "no input was given; name a photo or a folder")
     require(0 <= index < count, f"shard I/N needs I from 0 to N - 1, not {index}/{count}")
     require(workers is None or (ray and workers > 0), "workers must be above 0, and needs --ray")
+    target = None if output is None else Path(output)
+    if any(map(is_stream, [*paths, target])):
+        require(count == 1 and not ray, "a pipe cannot be shared out; leave out --shard and --ray")
+        outcome = through_pipes(
+            paths, target, partial(restore_folder, options=options, dry_run=dry_run, on_progress=on_progress)
+        )
+        if on_outcome:
+            on_outcome(outcome)
+        return [outcome]
     pipeline = Pipeline(options := options or Options())
-    jobs, settled = pipeline.plan(paths, None if output is None else Path(output))
+    jobs, settled = pipeline.plan(paths, target)
     # By name and not by position, so that shards agree even if files come and go between their starts.
     jobs = [job for job in jobs if zlib.crc32(os.fsencode(job.name)) % count == index]
     outcomes, done = [], 0.0

@@ -1,57 +1,51 @@
-"""Which model a photo gets."""
+"""Which model a call gets."""
 
-from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 
-from redetail.batch.options import PathLike
+from redetail.batch.options import Options
 from redetail.batch.origin import file_digest
 from redetail.errors import require
-from redetail.imaging.photo import Photo
-from redetail.restore.chooser import is_damaged
-from redetail.restore.model import Model, at_scale, check_references, companions
-from redetail.weights.card import Task
-from redetail.weights.catalogue import default_models
+from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL, TASKS
+from redetail.weights.catalogue import catalogue
 from redetail.weights.locate import locate
 
-_TASKS: dict[str, Task] = {"upscale": "upscale", "denoise": "denoise", "dejpeg": "dejpeg"}
+
+@dataclass(frozen=True)
+class Choice:
+    location: str
+    scale: int  # the one that is wanted; a model that lacks it keeps its own
+
+    @classmethod
+    def of(cls, options: Options) -> "Choice":
+        task = TASKS[options.task]
+        sufficient = next((scale for scale in (2, 3) if scale >= (options.outscale or 4)), 4)
+        scale = options.scale or (sufficient if task.enlarges else 1)
+        if options.model is None and task.enlarges:
+            remedy = "choose 2, 3 or 4, and use --outscale for any other factor"
+            require(scale in catalogue()[task.model].scales, f"no bundled model enlarges ×{scale}; {remedy}")
+        return cls(str(options.model or task.model), scale)
+
+    @property
+    def name(self) -> str:
+        return Path(self.location).name
+
+    @property
+    def is_known_to_fit(self) -> bool:
+        """Whether the catalogue says that it works alone at this scale, so that it need not be loaded to find out."""
+        entry = catalogue().get(self.location)
+        return bool(entry and not entry.url and entry.card.task != "reference" and self.scale in entry.scales)
+
+    def digest(self, blends: bool, calls_blender: bool) -> str:
+        """Of its weights, and of those that work beside it."""
+        others = [GENERAL_MODEL] if blends else [REFERENCE_MODEL] if calls_blender else []
+        return " ".join(file_digest(locate(name)) for name in [self.location, *others])
 
 
-class Models:
-    """The models that a call may use, each loaded when it is first needed.
-
-    They share one scale, so sizes and names are known before any photo is read. Making this checks that they suit.
-    """
-
-    def __init__(
-        self,
-        load: Callable[[str], Model],
-        task: str,
-        model: PathLike | None,
-        scale: int | None,
-        outscale: float | None = None,
-        references: int = 0,
-    ) -> None:
-        wanted = scale or next((scale for scale in (2, 3) if scale >= (outscale or 4)), 4)
-        self.names = default_models(_TASKS[task], wanted) if model is None else [str(model)]
-        self.get = cache(lambda name: at_scale(load(name), wanted))
-        first = self.get(self.names[0])
-        _check(first, task, scale)
-        check_references(first, references)
-        self.scale = first.scale
-        self.digest = " ".join(file_digest(locate(name)) for name in [*self.names, *companions(first, references)])
-        self.label = " or ".join(Path(name).name for name in self.names)
-
-    def choose(self, photo: Photo) -> str:
-        return self.names[-1 if len(self.names) > 1 and is_damaged(photo.pixels) else 0]
-
-
-def _check(model: Model, task: str, scale: int | None) -> None:
-    if task == "upscale":
-        require(model.scale > 1, f"{model.name} keeps the size; use it with `redetail denoise` or `redetail dejpeg`")
+def check_scale(name: str, scale: int, options: Options) -> None:
+    if TASKS[options.task].enlarges:
+        require(scale > 1, f"{name} keeps the size at ×1; use `redetail restore` for that")
     else:
-        require(model.scale == 1, f"{model.name} enlarges ×{model.scale}; use it with `redetail upscale`")
-    require(
-        scale in (None, model.scale),
-        f"{model.name} enlarges ×{model.scale}, not ×{scale}; choose another model, or use --outscale",
-    )
+        require(scale == 1, f"{name} enlarges ×{scale}; use it with `redetail upscale`")
+    remedy = "choose another model, or use --outscale"
+    require(options.scale in (None, scale), f"{name} enlarges ×{scale}, not ×{options.scale}; {remedy}")

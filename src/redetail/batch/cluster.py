@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +24,19 @@ class Worker:
         return self._pipeline.run(job)
 
 
+def size_workers(hosts: Sequence[Mapping[str, float]], use_gpus: bool, most: int) -> tuple[int, int, int]:
+    """How many workers there are, and the cores and GPUs of each. A worker cannot span hosts."""
+    gpus = int(use_gpus and any(host.get("GPU", 0) >= 1 and host.get("CPU", 0) >= 1 for host in hosts))
+
+    def room(cores: int) -> int:
+        return sum(int(min(host.get("CPU", 0) // cores, host.get("GPU", 0) if gpus else most)) for host in hosts)
+
+    count = min(most, room(1))
+    require(count, "the Ray cluster has no host with a core to give; start one with --num-cpus above 0")
+    largest = int(max(host.get("CPU", 0) for host in hosts))
+    return count, max(cores for cores in range(1, largest + 1) if room(cores) >= count), gpus
+
+
 def run_on_ray(
     options: Options, jobs: Sequence[Job], address: str, workers: int | None, advance: Callable[[float], None]
 ) -> Generator[Outcome, None, None]:
@@ -41,13 +54,9 @@ def run_on_ray(
             f"no Ray cluster at {address!r} ({first_line(error)}); start one with `ray start --head`"
         ) from error
     try:
-        resources = ray.cluster_resources()
-        gpus = 0 if options.device == "cpu" else int(resources.get("GPU", 0))
-        cores = max(1, int(resources.get("CPU", 1)))
-        count = max(1, min(workers or gpus or cores, gpus or cores, len(jobs)))
-        smallest_host = min(int(node["Resources"].get("CPU", cores)) for node in ray.nodes() if node["Alive"])
-        share = {"num_gpus": 1 if gpus else 0, "num_cpus": max(1, min(cores // count, smallest_host))}
-        actor = ray.remote(Worker).options(max_restarts=-1, max_task_retries=RETRIES, **share)
+        hosts = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        count, cores, gpus = size_workers(hosts, options.device != "cpu", min(workers or len(jobs), len(jobs)))
+        actor = ray.remote(Worker).options(max_restarts=-1, max_task_retries=RETRIES, num_cpus=cores, num_gpus=gpus)
         pool = ActorPool(
             [actor.remote(replace(options, device="auto" if gpus else "cpu"), Path.cwd()) for _ in range(count)]
         )

@@ -4,23 +4,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
+from redetail.errors import InputError
 from redetail.imaging.folders import real_path
 from redetail.imaging.metadata import exif_text
 from redetail.imaging.photo import Photo
+from redetail.imaging.read import read_photo
 from redetail.imaging.stamp import Stamp
 
 Settings = Mapping[str, object]  # whatever changes a result
-
-_LOOK_SIDE = 16
-_FEWEST_FEATURES = 32
-_LEAST_AGREEMENT = 0.8  # unrelated pictures have a half
 
 
 def text_digest(text: str) -> str:
@@ -49,37 +43,24 @@ def stamp_for(name: str, input: Path, output: Path, settings: Settings) -> Stamp
     return Stamp(text_digest(name), file_digest(input), settings_digest, place_digest(input, output))
 
 
-def with_likeness(stamp: Stamp, photo: Photo, strip: bool) -> Stamp:
-    """`strip` leaves out the shot, since a time can be found again from its digest."""
-    return replace(stamp, shot="" if strip else _shot(photo), look=_look(photo))
-
-
 def is_same_photo(old: Stamp, new: Stamp) -> bool:
-    """The same bytes, or the same file retouched. A path alone proves nothing: each memory card has the last one's."""
-    if old.input == new.input:
-        return True
-    if (old.name, old.place) != (new.name, new.place):
-        return False
-    return old.shot == new.shot if old.shot and new.shot else _look_alike(old.look, new.look)
+    """Proven: the same bytes, or the same shot in the same place. Each memory card has the last one's paths."""
+    return old.input == new.input or bool(
+        old.shot and (old.name, old.place, old.shot) == (new.name, new.place, new.shot)
+    )
 
 
-def _shot(photo: Photo) -> str:
+def shot_of(photo: Photo) -> str:
+    """A digest of its camera and time of capture, or nothing."""
     tags = "ifd2-DateTimeOriginal", "ifd2-SubSecTimeOriginal", "ifd0-Model", "ifd2-BodySerialNumber"
     time, *rest = exif_text(photo.fields, *tags)
     # A time on the hour is an unset clock's, or was typed in for a whole roll of scans.
     return text_digest(repr((time, rest))) if re.search(r"\d:(?!00:00)\d\d:\d\d$", time) else ""
 
 
-def _look(photo: Photo) -> str:
-    """Where a small grey copy bends up and where down. Tone curves keep that; margins and gradients have none."""
-    step = max(1, min(photo.pixels.shape[:2]) // 256)
-    grey = Image.fromarray(photo.colour[::step, ::step].mean(2, dtype=np.float32))
-    small = np.array(grey.resize((_LOOK_SIDE + 1, _LOOK_SIDE + 1), Image.Resampling.BOX))
-    bend, least = np.diff(np.diff(small, axis=0), axis=1), np.ptp(small) / 255
-    return np.packbits([bend > least, bend < -least]).tobytes().hex()
-
-
-def _look_alike(old: str, new: str) -> bool:
-    first, second = int(old or "0", 16), int(new or "0", 16)
-    features = (first.bit_count() + second.bit_count()) / 2
-    return features >= _FEWEST_FEATURES and (first & second).bit_count() >= _LEAST_AGREEMENT * features
+def was_made_from(stamp: Stamp, source: Path, digest: Callable[[Path], str] = file_digest) -> bool:
+    """Whether an output's stamp proves that. A name alone proves nothing."""
+    try:
+        return stamp.input == digest(source) or bool(stamp.shot and stamp.shot == shot_of(read_photo(source)))
+    except (OSError, InputError):  # its own job will say so
+        return False

@@ -13,7 +13,9 @@ class Outcome:
     input: Path
     status: Literal["done", "skipped", "failed", "planned", "ignored"]
     output: Path | None = None
-    model: str | None = None  # for a photo that was not decoded, all that it might get
+    model: str | None = None
     cause: str | None = None  # of a failure
     notes: tuple[str, ...] = ()
-    matched: float | None = None  # the share of the picture that found a match in the references
+    matched: float | None = None  # the share of the picture that found a match in sharper references
+    helped: float | None = None  # the share that references of any kind changed
+    helped_by: tuple[tuple[str, float], ...] = ()  # each reference's name and share

@@ -8,29 +8,30 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from redetail.align.reference import Reference
-from redetail.batch.choose import Models
-from redetail.batch.commit import check_replaceable, commit, is_up_to_date, protect_inputs
-from redetail.batch.old_stamps import old_settings_digest
-from redetail.batch.options import Options, extension_for
-from redetail.batch.origin import Settings, file_digest, stamp_for, with_likeness
+from redetail.batch.choose import Choice, check_scale
+from redetail.batch.commit import check_replaceable, commit, copy_date, is_up_to_date, protect_inputs
+from redetail.batch.options import Options, box_of, density_of, extension_for
+from redetail.batch.origin import Settings, file_digest, given, shot_of, stamp_for, text_digest
 from redetail.batch.outcome import Outcome
 from redetail.batch.plan import Job, photos_in, plan
 from redetail.batch.sizes import check_resampling, final_size
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
-from redetail.imaging.formats import output_format
-from redetail.imaging.jpeg import read_tables
+from redetail.imaging.formats import format_of, output_format
 from redetail.imaging.photo import Header, Photo
-from redetail.imaging.read import open_photo, read_photo
+from redetail.imaging.read import open_photo
+from redetail.imaging.savers import DEFAULT_QUALITY
 from redetail.imaging.stamp import Stamp
-from redetail.imaging.write import DEFAULT_QUALITY, Encoder, Encoding, check_fits, naming_write_failures
-from redetail.ops.pixels import Pixels, to_pixels
-from redetail.restore.guides import Matched
-from redetail.restore.model import Model, load, start_run, tiling_of
+from redetail.imaging.write import Encoder, Encoding, check_fits, naming_write_failures
+from redetail.migrations.stamps import settings_text
+from redetail.tasks import GENERAL_MODEL, TASKS
+
+if TYPE_CHECKING:
+    from redetail.batch.restorer import Restorer
 
 _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
 
@@ -39,7 +40,6 @@ _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
 class Decoded:
     job: Job
     photo: Photo
-    model: str
     encoding: Encoding
     stamp: Stamp
     notes: tuple[str, ...]
@@ -57,29 +57,43 @@ class Spooled:
 class Pipeline:
     """Making one checks the whole call, so that a mistake shows before any file is touched."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        tile = tiling_of(options.tile).size
+    def __init__(self, options: Options, reference_names: Sequence[str] = ()) -> None:
+        self._options, self._reference_names, choice = options, reference_names, Choice.of(options)
         self._reference_paths = [path for given in options.ref for path in photos_in(Path(given))]
-        self.models = Models(
-            loader_for(options), options.task, options.model, options.scale, options.outscale, len(options.ref)
-        )
-        read = partial(_read_reference, max_pixels=options.max_pixels)
-        self._references = [Reference(read(path), partial(read, path)) for path in self._reference_paths]
+        running = {options.device, options.precision, options.engine}
+        if choice.is_known_to_fit and running == {"auto"} and not (options.ref or options.group_size):
+            # Nothing else can be wrong, so a call that finds all done need not wait for torch.
+            check_scale(choice.name, choice.scale, options)
+            self.scale, weights = choice.scale, choice.digest(blends=False, calls_blender=False)
+        else:
+            self.scale, weights = self.restorer.model.scale, self.restorer.digest
+        self.model_name = choice.name
         self._settings: Settings = {
-            "weights": self.models.digest,
-            "references": [file_digest(path) for path in self._reference_paths],
-            **{name: getattr(options, name) for name in ("group_size", "precision", "match_map", "strip", "wrap")},
-            "tile": None if options.tile is None else tile,
+            "weights": weights,
+            "references": [file_digest(path) if path.is_file() else "" for path in self._reference_paths],
+            **{
+                name: getattr(options, name)
+                for name in ("group_size", "precision", "match_map", "strip", "wrap", "tile")
+            },
             "strength": None if options.strength == 1 else float(options.strength),
+            "no_guards": not options.guards,
+            "dpi": (dpi := density_of(options)) and float(dpi),
+            # A model with several scales gives one size in several ways.
+            "scale": self.scale
+            if choice.location == GENERAL_MODEL and (options.outscale or any(box_of(options)))
+            else None,
         }
+
+    @cached_property
+    def restorer(self) -> "Restorer":
+        from redetail.batch.restorer import Restorer
+
+        return Restorer(self._options, self._reference_paths, self._reference_names)
 
     @property
     def default_suffix(self) -> str:
-        options = self._options
-        if options.task != "upscale":
-            return {"denoise": "denoised", "dejpeg": "dejpeg"}[options.task]
-        return "upscaled" if options.width or options.height else f"x{options.outscale or self.models.scale:g}"
+        options, task = self._options, TASKS[self._options.task]
+        return f"x{options.outscale or self.scale:g}" if task.enlarges and not any(box_of(options)) else task.suffix
 
     def plan(self, inputs: Sequence[Path], output: Path | None) -> tuple[list[Job], list[Outcome]]:
         """The jobs, and the outcomes of the files that need none."""
@@ -87,8 +101,7 @@ class Pipeline:
         suffix = options.suffix if options.suffix is not None else "" if output else self.default_suffix
         planned = plan(inputs, output, suffix, extension_for(options.format), options.match_map)
         sources = [*(job.input for job in planned.jobs), *self._reference_paths]
-        protect_inputs(planned.jobs, sources, planned.residents, options.overwrite)
-        return planned.jobs, planned.settled
+        return protect_inputs(planned, sources, options.overwrite), planned.settled
 
     def run(self, job: Job) -> Outcome:
         return self.write(self.restore(self.read(job), lambda share: None))
@@ -117,7 +130,10 @@ class Pipeline:
                 for draft, encoder in work.drafts.items():
                     with naming_write_failures(encoder.path):
                         encoder.encode(draft)
-                        commit(draft, encoder.path, work.stamp, self._options.overwrite)
+                        if self._options.keep_dates:
+                            copy_date(work.job.input, draft)
+                        forced = self._options.overwrite and encoder.path not in work.job.doubtful
+                        encoder.notes += commit(draft, encoder.path, work.stamp, forced)
             except _FAILURES as error:
                 return _failed(work.job, error)
         notes = [note for encoder in work.drafts.values() for note in encoder.notes]
@@ -125,73 +141,56 @@ class Pipeline:
 
     def _read(self, job: Job, dry_run: bool) -> Decoded | Outcome:
         options = self._options
-        header = open_photo(job.input, options.max_pixels)
-        encoding = self._encoding(header, job.output)
+        header = open_photo(job.input, options.max_pixels, keep_highlights=True)
+        encoding = self._encoding(header, job)
         format = output_format(job.output.suffix).name
         settings = {**self._settings, "size": encoding.size, "format": format, "quality": encoding.quality}
         stamp = stamp_for(job.name, job.input, job.output, settings)
         occupied = [] if options.overwrite else [path for path in job.targets if os.path.lexists(path)]
-        outcome = Outcome(input=job.input, output=job.output, status="planned", model=self.models.label)
+        outcome = Outcome(input=job.input, output=job.output, status="planned", model=self.model_name)
         if dry_run and not occupied:
             return outcome
-        old_settings = old_settings_digest(settings, options.model, options.task, self.models.scale, header.lossy)
-        if occupied and is_up_to_date(job.output, stamp, old_settings):
+        old = settings_text(given(settings), options.model, options.task, self.scale, header.lossy)
+        if occupied and is_up_to_date(job.output, stamp, old and text_digest(old)):
             for path in () if dry_run else job.targets:
                 clear_leftovers(path)
+            if options.keep_dates and not dry_run:
+                copy_date(job.input, job.output, if_unedited=True)
             return replace(outcome, status="skipped")
 
         photo = header.decode()
-        stamp = with_likeness(stamp, photo, options.strip)
-        notes = list(dict.fromkeys(filter(None, (check_replaceable(path, stamp) for path in occupied))))
+        # A time can be found again from its digest, so `strip` leaves that out too.
+        stamp = replace(stamp, shot="" if options.strip else shot_of(photo))
+        notes = list(dict.fromkeys(check_replaceable(path, stamp) for path in occupied))
         if dry_run:
             return replace(outcome, notes=tuple(notes))
-        if not header.format.longest_side and job.output.suffix == ".png" and not options.format:
-            notes.append(f"redetail does not write {header.format.name}, so it became PNG")
-        return Decoded(job, photo, self.models.choose(photo), encoding, stamp, (*notes, *photo.notes))
+        if not (own := format_of(job.input)).save and job.output.suffix == ".png" and not options.format:
+            notes.append(f"redetail does not write {own.name}, so it became PNG")
+        return Decoded(job, photo, encoding, stamp, (*notes, *photo.notes))
 
-    def _encoding(self, header: Header, output: Path) -> Encoding:
-        options, scale, size = self._options, self.models.scale, (header.width, header.height)
-        final = final_size(size, scale, options.outscale, (options.width, options.height))
-        check_resampling(header.path, size, scale, final, options.max_pixels)
-        check_fits(output, *final)
-        return Encoding(options.quality or (DEFAULT_QUALITY if header.lossy else None), options.strip, final)
+    def _encoding(self, header: Header, job: Job) -> Encoding:
+        options, size = self._options, (header.width, header.height)
+        final = final_size(size, self.scale, options.outscale, box_of(options))
+        check_resampling(job.input, size, self.scale, final, options.max_pixels)
+        check_fits(job.output, *final)
+        quality = options.quality or (DEFAULT_QUALITY if header.lossy else None)
+        return Encoding(quality, options.strip, final, dpi=density_of(options))
 
-    def _restore(self, work: Decoded, advance: Callable[[float], None], claims: ExitStack) -> Spooled | Outcome:
-        options, job, model, stamp = self._options, work.job, self.models.get(work.model), work.stamp
-        outcome = Outcome(input=job.input, output=job.output, status="done", model=model.name)
+    def _restore(self, decoded: Decoded, advance: Callable[[float], None], claims: ExitStack) -> Spooled | Outcome:
+        job, stamp, restorer = decoded.job, decoded.stamp, self.restorer
+        outcome = Outcome(input=job.input, output=job.output, status="done", model=self.model_name)
         draft = claims.enter_context(drafting(job.output))
-        if not options.overwrite and is_up_to_date(job.output, stamp, None):  # by a run that we waited for
+        if not self._options.overwrite and is_up_to_date(job.output, stamp, None):  # by a run that we waited for
             return replace(outcome, status="skipped")
 
-        tables = read_tables(job.input) if model.task == "dejpeg" else None
-        pixels, strength, wrap = work.photo.pixels, options.strength, options.wrap
-        run = start_run(
-            model, pixels, options.tile, self._references, advance, strength=strength, wrap=wrap, jpeg=tables
-        )
-        drafts = {draft: Encoder(job.output, work.photo, replace(work.encoding, stamp=stamp))}
-        drafts[draft].spool(run.strips())
-        outcome = replace(outcome, notes=tuple(filter(None, (model.assumed, *work.notes, *run.notes))))
-        if isinstance(run.guide, Matched):
-            outcome = replace(outcome, matched=round(run.guide.matches.share, 3))
-            if job.match_map:
-                picture = Photo(to_pixels(run.guide.taken))
-                encoder = Encoder(job.match_map, picture, Encoding(stamp=stamp))
-                drafts = {claims.enter_context(drafting(job.match_map)): encoder} | drafts
-                encoder.spool([picture.pixels])
-        return Spooled(job, outcome, stamp, drafts, claims.pop_all())
-
-
-def loader_for(options: Options) -> Callable[[str], Model]:
-    return partial(
-        load, device=options.device, precision=options.precision, engine=options.engine, group_size=options.group_size
-    )
-
-
-def _read_reference(path: Path, max_pixels: int) -> Pixels:
-    try:
-        return read_photo(path, max_pixels).pixels
-    except InputError as error:
-        raise InputError(f"the reference {error}") from error
+        work = restorer.start(job.input, decoded.photo, advance)
+        drafts = {draft: Encoder(job.output, decoded.photo, replace(decoded.encoding, stamp=stamp))}
+        drafts[draft].spool(work.strips())
+        if job.match_map:
+            encoder = Encoder(job.match_map, picture := work.help_map(), Encoding(stamp=stamp))
+            drafts = {claims.enter_context(drafting(job.match_map)): encoder} | drafts
+            encoder.spool([picture.pixels])
+        return Spooled(job, work.reported(replace(outcome, notes=decoded.notes)), stamp, drafts, claims.pop_all())
 
 
 def _failed(job: Job, error: Exception) -> Outcome:

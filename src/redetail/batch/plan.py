@@ -1,21 +1,23 @@
 """Decides every output's name, and finds every clash, before any work starts."""
 
 import os
+import re
 import tempfile
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from redetail.batch.origin import file_digest, text_digest
+from redetail.batch.origin import file_digest, text_digest, was_made_from
 from redetail.batch.outcome import Outcome
 from redetail.errors import UsageError, first_line, require
 from redetail.imaging.folders import is_folder, list_images, real_path
 from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES, output_format
 from redetail.imaging.stamp import read_stamp
+
+_KEPT = re.compile(r"\.earlier-\d+$")  # see `kept_name`
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Job:
     output: Path
     name: str  # what the user calls the input
     match_map: Path | None = None
+    doubtful: tuple[Path, ...] = ()  # targets that even `overwrite` may not destroy
 
     @property
     def targets(self) -> list[Path]:
@@ -35,6 +38,7 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)  # the files that need no job
     residents: list[Path] = field(default_factory=list)  # images in the output folder, where an input tree holds it
+    unproven: list[Path] = field(default_factory=list)  # inputs that only their name and place make earlier outputs
 
 
 def plan(inputs: Sequence[Path], output: Path | None, suffix: str, extension: str | None, match_map: bool) -> Plan:
@@ -54,14 +58,19 @@ def plan(inputs: Sequence[Path], output: Path | None, suffix: str, extension: st
     jobs = [
         Job(path, target, path.name, Path(f"{target}.matches.png") if match_map else None) for path, target in pairs
     ]
-    _add_without_clashes(jobs, result)
+    # One that lies where this call writes, and names the input, may be from before a retouch. `commit` keeps it.
+    owners = {target: job for job in jobs for target in job.targets if target != job.input}
+    stamps = {job.input: read_stamp(job.input) for job in jobs if job.input in owners}
+    result.unproven = [path for path, old in stamps.items() if old and old.name == text_digest(owners[path].name)]
+    result.settled += [Outcome(input=path, status="ignored") for path in result.unproven]
+    _add_without_clashes([job for job in jobs if job.input not in result.unproven], result)
     return result
 
 
 def output_name(path: Path, suffix: str, extension: str | None) -> str:
     """A format that redetail does not write, such as GIF, becomes PNG."""
     own = BY_SUFFIX.get(path.suffix.lower())
-    extension = extension or (path.suffix if own and own.longest_side else ".png")
+    extension = extension or (path.suffix if own and own.save else ".png")
     joint = "_" if suffix[:1].isalnum() else ""
     return f"{path.stem if own else path.name}{joint}{suffix}{extension}"
 
@@ -74,26 +83,28 @@ def photos_in(path: Path) -> list[Path]:
 
 def earlier_outputs(paths: list[Path]) -> set[Path]:
     """Those that redetail made from another of them. A folder of outputs alone is a fair input to a second task."""
-    named: dict[str, dict[Path, Path]] = defaultdict(dict)  # by their names' digests, then by their folders
+    named: dict[str, list[Path]] = defaultdict(list)  # by their names' digests
     for path in paths:
-        named[text_digest(path.name)][path.parent] = path
-
-    @cache
-    def contents(name: str) -> set[str]:
-        digests = set()
-        for path in named[name].values():
-            with suppress(OSError):  # its own job will say so
-                digests.add(file_digest(path))
-        return digests
+        named[text_digest(path.name)].append(path)
+    digest = cache(file_digest)
 
     def is_output(path: Path) -> bool:
-        stamp = read_stamp(path)
-        if not stamp or all(source == path for source in named[stamp.name].values()):
+        if not (stamp := read_stamp(path)):
             return False
-        # Cameras repeat names, so only a neighbour counts by its name alone; it may have been edited since.
-        return named[stamp.name].get(path.parent, path) != path or stamp.input in contents(stamp.name)
+        if _KEPT.search(path.stem):
+            return len(paths) > 1
+        # Only a neighbour is worth decoding for its time of capture: cameras repeat names.
+        return any(
+            was_made_from(stamp if source.parent == path.parent else replace(stamp, shot=""), source, digest)
+            for source in named[stamp.name]
+            if source != path
+        )
 
     return set(filter(is_output, paths))
+
+
+def kept_name(path: Path, number: int) -> Path:
+    return path.with_stem(f"{path.stem}.earlier-{number}")
 
 
 def identity(path: Path) -> object:

@@ -7,17 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from redetail.batch.choose import Models
 from redetail.batch.options import Options, PathLike
-from redetail.batch.pipeline import loader_for
+from redetail.batch.restorer import Restorer, Work
 from redetail.errors import require
-from redetail.imaging.jpeg import read_tables
 from redetail.imaging.photo import Photo
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import open_photo
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.ops.resize import resize
-from redetail.restore.model import start_run
-from redetail.restore.tiles import GRID
+from redetail.restore.tiles import GRID, Place
 
 PANEL = 384  # the side of each result
 MOST_PANELS, COLUMNS = 24, 4
@@ -48,51 +45,48 @@ def preview_photo(
     require(not options.ref, "a preview takes no reference")
     strengths = strengths or ((1.0,) if len(names) > 1 else (0.0, 0.5, 1.0))
     require(max(1, len(names)) * len(strengths) < MOST_PANELS, f"a sheet holds at most {MOST_PANELS} pictures")
-    loader, scale, choices = loader_for(options), options.scale, []
-    wanted: Sequence[PathLike | None] = names
-    for name in wanted or [options.model]:
-        choices.append(Models(loader, options.task, name, scale, options.outscale))
-        scale = choices[0].scale
-    assert scale is not None
-
-    photo = read_photo(path, options.max_pixels)
-    rows, columns = _crop(photo.colour, PANEL // scale, at)
-    # A margin, so that the crop's edges look as they will in the whole picture.
-    top, left = max(0, rows.start - GRID), max(0, columns.start - GRID)
-    seen = photo.pixels[top : rows.stop + GRID, left : columns.stop + GRID]
-    inner = tuple(
-        slice((part.start - edge) * scale, (part.stop - edge) * scale) for part, edge in ((rows, top), (columns, left))
-    )
-    if tables := read_tables(path):
-        tables = replace(tables, offset=(tables.offset[0] + top, tables.offset[1] + left))
-
-    plain = to_pixels(resize(to_tensor(seen), seen.shape[0] * scale, seen.shape[1] * scale))
-    panels = [("input" if scale == 1 else "input, bicubic", plain[inner])]
-    for choice in choices:
-        name = choice.choose(photo)
-        label = name if [other.label for other in choices].count(choice.label) > 1 else Path(name).name
+    restorers: list[tuple[str, Restorer]] = []
+    for name in names or [options.model]:  # type: ignore[list-item]
         for strength in strengths:
-            run = start_run(choice.get(name), seen, strength=strength, jpeg=tables)
-            panels.append((f"{label}, strength {strength:g}", run.whole()[inner]))
+            restorer = Restorer(replace(options, model=name, strength=strength))
+            options = replace(options, scale=restorer.model.scale)  # all panels have the first one's
+            repeats = [Path(other).name for other in names].count(restorer.model.name) > 1
+            restorers.append((f"{name if repeats else restorer.model.name}, strength {strength:g}", restorer))
+
+    photo, scale = open_photo(path, options.max_pixels, keep_highlights=True).decode(), options.scale or 1
+    part = _detailed_part(photo.colour, PANEL // scale, at)
+    plain = photo.pixels[part]
+    plain = to_pixels(resize(to_tensor(plain), len(plain) * scale, plain.shape[1] * scale))
+    panels = [("input" if scale == 1 else "input, bicubic", plain)]
+    panels += [(label, previewed(restorer.start(path, photo), part)) for label, restorer in restorers]
     # A grey profile does not fit an RGB sheet.
     profile = {name: field for name, field in photo.fields.items() if name == "icc-profile-data"}
     return Photo(_sheet(panels), profile if photo.colour.shape[2] == 3 else {})
 
 
-def _crop(colour: Pixels, side: int, at: tuple[int, int] | None) -> tuple[slice, slice]:
+def previewed(work: Work, part: Place) -> Pixels:
+    """The very pixels that the whole result has there."""
+    return np.concatenate(list(work.strips(part)))
+
+
+def part_around(x: float, y: float, side: int, height: int, width: int) -> Place:
+    """On the grid, so that a JPEG of it has its blocks where the whole has them."""
+    top, left = (
+        max(0, min(size - side + GRID - 1, round(middle) - side // 2)) // GRID * GRID
+        for middle, size in ((y, height), (x, width))
+    )
+    return slice(top, min(height, top + side)), slice(left, min(width, left + side))
+
+
+def _detailed_part(colour: Pixels, side: int, at: tuple[int, int] | None) -> Place:
     height, width, _ = colour.shape
-
-    def around(x: float, y: float) -> tuple[slice, slice]:
-        top, left = (max(0, min(size - side, int(middle) - side // 2)) for middle, size in ((y, height), (x, width)))
-        return slice(top, min(height, top + side)), slice(left, min(width, left + side))
-
     if at:
         require(
             0 <= at[0] < width and 0 <= at[1] < height, f"{at[0]},{at[1]} lies outside the {width}×{height} picture"
         )
-        return around(*at)
+        return part_around(*at, side, height, width)
     shares = (0.5, 0.4, 0.6, 0.3, 0.7)
-    crops = [around(width * across, height * down) for down in shares for across in shares]
+    crops = [part_around(width * across, height * down, side, height, width) for down in shares for across in shares]
     return max(crops, key=lambda crop: float(np.abs(np.diff(colour[crop][::2, ::2].astype(np.float32), axis=0)).sum()))
 
 

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` is quick."""
 
+import gc
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -8,6 +10,7 @@ import typer
 from redetail import __version__
 from redetail.cli import evaluate, export, inspect, models, pack, preview, recipes, restore, serve, train
 from redetail.errors import RedetailError, UsageError, first_line
+from redetail.tasks import TASKS
 
 app = typer.Typer(
     rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
@@ -24,14 +27,12 @@ def _show_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Restore photos: enlarge them, remove noise, and repair JPEG damage."""
+    """Restore photos: enlarge them, and remove blur, noise and JPEG damage."""
 
 
-for _name, _command, _example in (
-    ("upscale", restore.upscale, "photos/ -o enlarged/ -s 2"),
-    ("denoise", restore.denoise, "night.jpg"),
-    ("dejpeg", restore.dejpeg, "old.jpg -o repaired.png"),
-    ("preview", preview.preview, "photo.jpg -m atd-tiny-x4 -m atd-tiny-real-x4"),
+_COMMANDS: list[tuple[str, Callable[..., None], str]] = [
+    *((task.name, restore.command_for(task), task.example) for task in TASKS.values()),
+    ("preview", preview.preview, "photo.jpg -m atd-general -m atd-tiny-x4"),
     ("eval", evaluate.evaluate, "Set5 -m atd-tiny-x4"),
     ("train", train.train, "atd-tiny-x4 --data photos/ -o runs/mine --minutes 30"),
     ("export", export.export, "-m atd-tiny-x4 -o model.onnx"),
@@ -40,7 +41,8 @@ for _name, _command, _example in (
     ("recipes", recipes.recipes, "atd-light-x4"),
     ("pack", pack.pack, "photos/ -o photos.zip"),
     ("serve", serve.serve, "--port 8000"),
-):
+]
+for _name, _command, _example in _COMMANDS:
     app.command(_name, epilog=f"Example: redetail {_name} {_example}")(_command)
 
 
@@ -62,4 +64,8 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    # Importing torch makes a million objects that all stay, and each collection would walk through them.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()  # and so would the last, on the way out
+    sys.exit(status)

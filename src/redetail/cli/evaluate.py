@@ -16,7 +16,7 @@ def evaluate(
     sets: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of clean images or of pairs, or lists.")],
     models: Annotated[
         list[str] | None,
-        Option("-m", "--model", help="A model, `bicubic` for none, or `auto` for upscale's choice. May repeat."),
+        Option("-m", "--model", help="A model, `bicubic` for none, or `auto` for upscale's default. May repeat."),
     ] = None,
     scale: flags.Scale = None,
     sigma: Annotated[float | None, Option(help="Score denoising, at this much Gaussian noise.")] = None,
@@ -26,12 +26,15 @@ def evaluate(
     full_chroma: Annotated[bool, Option("--full-chroma", help="Make that repaired JPEG 4:4:4, not 4:2:0.")] = False,
     realistic: Annotated[bool, Option("--realistic", help="Degrade the input mildly, as a camera would.")] = False,
     damaged: Annotated[bool, Option("--damaged", help="Give the input one of six kinds of real-world damage.")] = False,
+    kinds: Annotated[
+        bool, Option("--kinds", help="Score each kind of input, from clean to ruined, and the tone.")
+    ] = False,
     grey: Annotated[bool, Option("--grey", "--gray", help="Make colour images grey first.")] = False,
     distance: Annotated[bool, Option("--distance", help="Add the feature distance. Downloads ResNet-50 once.")] = False,
     references: Annotated[str | None, Option(help="own, all, other, among-others, itself or turned.")] = None,
     seed: Annotated[int, Option(min=0, help="For choosing and turning references.")] = 0,
     tile: Annotated[int, Option(help="Score in tiles of this side; the papers use one piece.")] = 0,
-    strength: Annotated[float, Option(min=0, max=1, help="As for upscale, denoise and dejpeg.")] = 1.0,
+    strength: Annotated[float, Option(min=0, max=1, help="As for upscale.")] = 1.0,
     device: flags.Device = "auto",
     precision: flags.Precision = "auto",
     engine: flags.Engine = "auto",
@@ -42,22 +45,20 @@ def evaluate(
     as_json: flags.Json = False,
 ) -> None:
     """Score and compare models by the papers' protocols."""
-    from functools import cache, partial
-
     from redetail.cli.display import print_json, progress_bar
     from redetail.evaluate import report
     from redetail.evaluate.request import Request
     from redetail.imaging.layouts import find_data
-    from redetail.restore.model import at_scale, load
+    from redetail.restore.model import Loader
 
     require(not save or not save.exists() or not any(save.iterdir()), f"{save}: it is not empty; choose another --save")
     request = Request(
-        scale, sigma, quality, realistic, damaged, full_chroma, grey, distance, references, seed, tile, strength
+        scale, sigma, quality, realistic, damaged, kinds, full_chroma, grey, distance, references, seed, tile, strength
     )
-    loaded = cache(partial(load, device=device, precision=precision, engine=engine, group_size=group_size))
-    plans, findings = [], []
+    loader = Loader(device, precision, engine)
+    plans, findings = [], list(loader.notes)
     for label, name in report.labelled(models or [""]):
-        model = None if name in ("", "bicubic", "auto") else at_scale(loaded(name), scale or 4)
+        model = None if name in ("", "bicubic", "auto") else loader.open(name, scale or 4, group_size)
         own_scale = model.scale if model else scale
         if model and model.assumed:
             findings.append(f"{model.name}: {model.assumed}")
@@ -66,8 +67,8 @@ def evaluate(
             data = found.keeping(inputs=not request.degrades, references=True)
             unused = f", not read from {found.input_folder}/" if found.input_folder != data.input_folder else ""
             findings.append(f"{path}: {data}{unused}")
-            scorer = request.scorer(name, data, loaded)
-            plans.append((label or scorer.name, path.resolve().name, data.items, scorer))
+            for scorer in request.scorers(name, data, lambda name, scale: loader.open(name, scale, group_size)):
+                plans.append((label or scorer.name, path.resolve().name, data.items, scorer))
 
     results, failures = [], list[str]()
     with progress_bar() as bar:
@@ -79,17 +80,20 @@ def evaluate(
                     for row, picture in scorer.rows(items, index):
                         rows.append(row)
                         if save:
-                            report.save_picture(save, label, set_name, row, picture)
+                            folder = save / set_name / (scorer.protocol.name if kinds else "")
+                            report.save_picture(folder, label, row, picture)
                 except InputError as error:
                     if str(error) not in failures:
                         failures.append(str(error))
                         bar.console.print(f"redetail: {error}")
             results += report.grouped(label, scorer.protocol.name, set_name, rows)
+    if kinds:
+        results += report.over_protocols(results)
     if as_json:
         label, *_, scorer = plans[-1]
         print_json(report.as_json(results, label, scorer.protocol.name) | {"failed": failures})
     elif as_csv:
-        print(report.as_csv(results), end="")
+        print(report.as_csv(results, with_protocol=kinds), end="")
     elif results:
         _print_table(results, each)
     raise Exit(1 if failures else 0)

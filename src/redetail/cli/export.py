@@ -12,6 +12,7 @@ from redetail.errors import require, require_extra
 def export(
     output: Annotated[Path, Option("-o", "--output", help=".onnx, or .pth or .safetensors for the authors' layout.")],
     model: flags.Model = None,
+    scale: flags.Scale = None,
     precision: Annotated[str, Option(help="fp32 or fp16.")] = "fp32",
     group_size: flags.GroupSize = None,
     overwrite: flags.Overwrite = False,
@@ -20,16 +21,17 @@ def export(
     """Write a model for other tools."""
     from redetail.backends import DTYPES
     from redetail.cli.display import console, print_json
-    from redetail.weights.catalogue import default_model
     from redetail.weights.locate import locate
     from redetail.weights.reading import read_checkpoint
 
     kind = output.suffix.lower()
     require(kind in (".onnx", ".pth", ".safetensors"), f"{output}: its name must end in .onnx, .pth or .safetensors")
     require(precision in ("auto", "fp32", "fp16"), f"precision must be fp32 or fp16, not {precision!r}")
-    source = locate(model or default_model("upscale"))
+    source = locate(model or flags.CLEAN_MODEL)
     flags.require_free(output, overwrite, [source])
     network, dtype = read_checkpoint(source, group_size).network, DTYPES.get(precision, DTYPES["fp32"])
+    require(scale in (None, *network.config.scales), f"{source.name} has no ×{scale}; choose another model")
+    network = network.at_scale(scale or network.config.scale)
     if kind == ".onnx":
         require_extra("onnx", "onnxscript", "onnxruntime")
         from redetail.export.onnx import export_onnx

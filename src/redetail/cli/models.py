@@ -8,7 +8,7 @@ from redetail.cli import flags
 def models(as_json: flags.Json = False) -> None:
     """List the models that have a name."""
     from redetail.cli.display import console, print_json, print_table
-    from redetail.weights.catalogue import catalogue
+    from redetail.weights.catalogue import SUPERSEDED, catalogue
 
     entries = catalogue().values()
     if as_json:
@@ -16,13 +16,14 @@ def models(as_json: flags.Json = False) -> None:
     rows = (
         [
             e.name,
-            f"×{e.scale}",
+            "×" + ", ".join(map(str, e.scales)),
             f"{e.size / 1e6:.1f}",
             "by hand" if e.on_drive else "download" if e.url else "bundled",
             e.card.licence,
             e.card.about,
         ]
         for e in entries
+        if e.name not in SUPERSEDED
     )
     print_table(["name", "scale", "MB", "source", "licence", "use"], rows)
     console().print(

@@ -1,19 +1,18 @@
 """`redetail preview`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from redetail.cli import flags
-from redetail.errors import require
+from redetail.tasks import TASKS
 
 
 def preview(
     photo: Annotated[Path, Argument(help="The photo to try settings on.")],
     output: Annotated[Path | None, Option("-o", "--output", help="The sheet. By default, beside the photo.")] = None,
-    task: Annotated[str, Option(help="upscale, denoise or dejpeg.")] = "upscale",
+    task: Annotated[str, Option(help=f"One of {', '.join(TASKS)}.")] = "upscale",
     models: Annotated[list[str] | None, Option("-m", "--model", help="A model to try. May repeat.")] = None,
     strengths: Annotated[list[float] | None, Option("--strength", help="A strength to try. May repeat.")] = None,
     scale: flags.Scale = None,
@@ -27,8 +26,7 @@ def preview(
     from redetail.batch.options import Options
     from redetail.imaging.formats import output_format
 
-    place = re.fullmatch(r"\s*(\d+)\s*[,x ]\s*(\d+)\s*", at or "")
-    require(place or not at, f"--at takes X,Y, such as 400,250, not {at!r}")
+    place = flags.place(at)
     options = Options(task=task, scale=scale, device=device, precision=precision, engine=engine)
     output = output or photo.parent / f"{photo.stem}_preview.png"
     output_format(output.suffix)
@@ -38,8 +36,6 @@ def preview(
     from redetail.cli.display import console
     from redetail.imaging.write import Encoding, write_photo
 
-    sheet = preview_photo(
-        photo, options, models or (), strengths or (), (int(place[1]), int(place[2])) if place else None
-    )
+    sheet = preview_photo(photo, options, models or (), strengths or (), place)
     write_photo(output, sheet, Encoding())
     console(stderr=True).print(f"{photo} -> {output}")

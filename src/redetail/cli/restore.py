@@ -1,46 +1,56 @@
-"""`redetail upscale`, `denoise` and `dejpeg`."""
+"""The command of each task: `redetail upscale`, `restore`, `denoise` and so on."""
 
 import glob
+import inspect
 import os
 import re
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from redetail.cli import flags
-from redetail.errors import UsageError
+from redetail.errors import UsageError, require
+from redetail.tasks import Task
 
 if TYPE_CHECKING:
     from redetail.batch.outcome import Outcome
 
-
-@dataclass(frozen=True)
-class Call:
-    inputs: list[Path]
-    output: Path | None
-    options: dict[str, Any]
-    spread: dict[str, Any]
-    as_json: bool
+Length = Annotated[str | None, Option(help="Resample the result to this: pixels, or 15cm, 150mm, 6in.")]
 
 
-def shared(
-    inputs: Annotated[list[Path] | None, Argument(metavar="IN...", help="Photos, or folders of them.")] = None,
-    output: Annotated[
-        Path | None, Option("-o", "--output", help="A file or a folder. By default, beside the input.")
+def _flags(
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="IN...", help="Photos, folders of them, or - for a pipe.")
     ] = None,
-    more_inputs: Annotated[list[Path] | None, Option("-i", "--input", help="The same as IN.")] = None,
+    output: Annotated[
+        str | None, Option("-o", "--output", help="A file, a folder, or - for a pipe. By default, beside the input.")
+    ] = None,
+    more_inputs: Annotated[list[str] | None, Option("-i", "--input", help="The same as IN.")] = None,
+    scale: flags.Scale = None,
+    outscale: Annotated[float | None, Option(help="Resample the result to this factor of the input.")] = None,
+    width: Length = None,
+    height: Length = None,
+    dpi: Annotated[
+        float | None, Option(help="Tag the result with this density. Lengths for print take 300 without it.")
+    ] = None,
+    ref: Annotated[
+        list[str] | None, Option(help="Another photo of the scene, or a folder: a burst, or sharper ones. May repeat.")
+    ] = None,
+    match_map: Annotated[bool, Option("--match-map", help="Also save a map of what came from the references.")] = False,
     model: flags.Model = None,
     strength: Annotated[float, Option(help="From 0, which keeps all grain and texture, to 1, the full repair.")] = 1.0,
     wrap: Annotated[bool, Option("--wrap", help="Keep a tileable texture seamless.")] = False,
     suffix: Annotated[str | None, Option(help="Added to each output's name.")] = None,
     format: Annotated[
-        str | None, Option("--format", "--ext", help="jpg, png, tif, webp, avif, bmp or ppm. By default, the input's.")
+        str | None, Option("--format", "--ext", help="Such as jpg, png or tif. By default, the input's.")
     ] = None,
     quality: Annotated[int | None, Option(help="For lossy formats; 95 by default.")] = None,
     strip: Annotated[bool, Option("--strip", help="Drop all metadata but the colour profile.")] = False,
+    keep_dates: Annotated[bool, Option("--keep-dates", help="Give each output its input's modification time.")] = False,
     overwrite: flags.Overwrite = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
     max_pixels: Annotated[int | None, Option(help="The largest input; a billion by default.")] = None,
@@ -51,94 +61,69 @@ def shared(
     precision: flags.Precision = "auto",
     engine: flags.Engine = "auto",
     group_size: flags.GroupSize = None,
+    no_guards: flags.NoGuards = False,
     shard: Annotated[str, Option(metavar="I/N", help="Do only part I of N, counting from 0.")] = "0/1",
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster; auto is the one running here.")
     ] = None,
     workers: Annotated[int | None, Option(help="How many Ray workers to use.")] = None,
     as_json: flags.Json = False,
-) -> Call:
-    if not (part := re.fullmatch(r"(\d+)/(\d+)", shard.strip())):
-        raise UsageError(f"--shard takes I/N, such as 0/4, not {shard!r}")
-    options = {
-        "model": model, "suffix": suffix, "format": format, "quality": quality, "strip": strip, "overwrite": overwrite,
-        "max_pixels": max_pixels, "tile": tile, "device": device, "precision": precision, "engine": engine,
-        "group_size": group_size, "strength": strength, "wrap": wrap,
-    }  # fmt: skip
-    spread = {"dry_run": dry_run, "shard": (int(part[1]), int(part[2])), "ray": ray, "workers": workers}
-    given = {name: value for name, value in options.items() if value is not None}
-    return Call(expanded([*(inputs or ()), *(more_inputs or ())]), output, given, spread, as_json)
+) -> None:
+    """Those that `_restore` does not name are fields of `Options`."""
 
 
-def expanded(paths: list[Path]) -> list[Path]:
+def command_for(task: Task) -> Callable[..., None]:
+    def command(**values: Any) -> None:
+        _restore(task=task.name, **{name: value for name, value in values.items() if value is not None})
+
+    unfit = [] if task.enlarges else ["scale", "outscale"]
+    unfit += [] if task.takes_references else ["ref", "match_map"]
+    parameters = [flag for flag in inspect.signature(_flags).parameters.values() if flag.name not in unfit]
+    command.__signature__, command.__doc__ = inspect.Signature(parameters), task.summary  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def expanded(names: Sequence[str]) -> list[Path]:
     """Windows' shells leave `*` and `?` to the program. Brackets are common in names, so they mean nothing."""
     found = []
-    for path in paths:
-        matches = [] if os.path.lexists(path) else glob.glob(str(path).replace("[", "[[]"))  # noqa: PTH207
-        found += sorted(map(Path, matches)) or [path]
+    for name in names:
+        matches = [] if os.path.lexists(name) else glob.glob(name.replace("[", "[[]"))  # noqa: PTH207
+        found += [_path(match) for match in sorted(matches) or [name]]
     return found
 
 
-@flags.with_flags_of(shared)
-def upscale(
-    call: Call,
-    scale: flags.Scale = None,
-    ref: Annotated[
-        list[Path] | None, Option(help="A sharp photo of the same thing, or a folder of them. May repeat.")
-    ] = None,
-    match_map: Annotated[bool, Option("--match-map", help="Also save a map of what came from the references.")] = False,
-    outscale: Annotated[float | None, Option(help="Resample the result to this factor of the input.")] = None,
-    width: Annotated[int | None, Option(help="Resample the result to this width.")] = None,
-    height: Annotated[int | None, Option(help="Resample the result to this height.")] = None,
-) -> None:
-    """Enlarge photos."""
-    _restore(
-        call,
-        task="upscale",
-        scale=scale,
-        ref=expanded(ref or []),
-        match_map=match_map,
-        outscale=outscale,
-        width=width,
-        height=height,
-    )
+def _path(name: str) -> Path:
+    """`./-` is a file, though `Path` would shorten it to a pipe."""
+    return Path(name).absolute() if name != "-" and Path(name) == Path("-") else Path(name)
 
 
-@flags.with_flags_of(shared)
-def denoise(call: Call) -> None:
-    """Remove the noise of cameras and the grain of film."""
-    _restore(call, task="denoise")
-
-
-@flags.with_flags_of(shared)
-def dejpeg(call: Call) -> None:
-    """Remove JPEG's blocks and ringing."""
-    _restore(call, task="dejpeg")
-
-
-def _restore(call: Call, **own: Any) -> None:
+def _restore(
+    *, shard: str, dry_run: bool, as_json: bool, no_guards: bool, inputs: Sequence[str] = (),
+    more_inputs: Sequence[str] = (), output: str | None = None, ref: Sequence[str] = (), ray: str | None = None,
+    workers: int | None = None, **settings: Any,
+) -> None:  # fmt: skip
+    from redetail.batch.api import restore_folder
     from redetail.batch.options import Options
+    from redetail.batch.pipes import is_stream
     from redetail.cli.display import print_json, progress_bar
 
-    options = Options(**call.options, **own)
-    from redetail.batch.api import restore_folder  # only now, so that a wrong flag need not wait for torch
-
+    if not (part := re.fullmatch(r"(\d+)/(\d+)", shard.strip())):
+        raise UsageError(f"--shard takes I/N, such as 0/4, not {shard!r}")
+    options = Options(ref=expanded(ref), guards=not no_guards, **settings)
+    paths, target = expanded([*inputs, *more_inputs]), None if output is None else _path(output)
+    is_piped = any(map(is_stream, [target] if target else paths))
+    require(not (is_piped and (as_json or options.match_map)), "the pipe carries the picture alone; give -o a file")
     with progress_bar() as bar:
         task = bar.add_task(options.task, total=1)
         outcomes = restore_folder(
-            call.inputs,
-            call.output,
-            options,
+            paths, target, options, dry_run=dry_run, shard=(int(part[1]), int(part[2])), ray=ray, workers=workers,
             on_progress=lambda share: bar.update(task, completed=share),
             on_outcome=lambda outcome: bar.console.print(line) if (line := _describe(outcome)) else None,
-            **call.spread,
-        )
+        )  # fmt: skip
     counts = Counter(outcome.status for outcome in outcomes)
-    totals = {
-        status: counts[status]
-        for status in ("planned" if call.spread["dry_run"] else "done", "skipped", "failed", "ignored")
-    }
-    if call.as_json:
+    totals = {status: counts[status] for status in ("planned" if dry_run else "done", "skipped", "failed", "ignored")}
+    if as_json:
         print_json(totals | {"files": [asdict(outcome) for outcome in outcomes]})
     if len(outcomes) > 1:
         bar.console.print(", ".join(f"{count} {status}" for status, count in totals.items()))
@@ -155,5 +140,5 @@ def _describe(outcome: "Outcome") -> str | None:
         return " ".join(["redetail:", *outcome.cause.splitlines()])
     if outcome.status in ("ignored", "skipped"):
         return f"{outcome.input}: {outcome.status}, since {outcome.notes[0]}" if outcome.notes else None
-    matched = () if outcome.matched is None else (f"{outcome.matched:.0%} of the picture found a match",)
-    return f"{outcome.input} -> {outcome.output} ({'; '.join([f'model {outcome.model}', *matched, *outcome.notes])})"
+    helped = () if outcome.helped is None else (f"references helped in {outcome.helped:.0%} of the picture",)
+    return f"{outcome.input} -> {outcome.output} ({'; '.join([f'model {outcome.model}', *helped, *outcome.notes])})"

@@ -45,7 +45,7 @@ def train(
         mixed = given.resolve() == output.resolve() and not (output / run_folder.STATE).exists()
         require(not mixed, f"{output}: it holds the data, and a run needs a folder of its own; choose another -o")
     with (
-        join_processes(device) as processes,
+        join_processes(device, precision, engine) as processes,
         progress_bar(hidden=not processes.is_main) as bar,
         closing(Monitor(output, bar)) as monitor,
     ):

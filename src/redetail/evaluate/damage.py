@@ -18,49 +18,49 @@ BICUBIC, BILINEAR, BOX, LANCZOS = (Image.Resampling[name] for name in ("BICUBIC"
 
 @dataclass(frozen=True)
 class Damage:
-    """One of six stories, chosen at random."""
+    """One of six chains of damage, chosen at random."""
 
     def __call__(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
         picture = Image.fromarray(to_pixels(image).squeeze())
         size = picture.width // scale, picture.height // scale
-        story = STORIES[random.randint(len(STORIES))]
-        return to_tensor(np.array(story(picture, size, scale, random)))
+        chain = CHAINS[random.randint(len(CHAINS))]
+        return to_tensor(np.array(chain(picture, size, scale, random)))
 
 
 def _thumbnail(picture: Picture, size: Size, scale: int, random: RandomState) -> Picture:
-    return _saved(picture.resize(size, LANCZOS).filter(ImageFilter.UnsharpMask(1, 60, 0)), "JPEG", 55)
+    return saved(picture.resize(size, LANCZOS).filter(ImageFilter.UnsharpMask(1, 60, 0)), "JPEG", 55)
 
 
 def _phone(picture: Picture, size: Size, scale: int, random: RandomState) -> Picture:
     small = picture.filter(ImageFilter.BoxBlur(0.7 * scale)).resize(size, BOX)
     light = (np.array(small) / 255) ** 2.2
-    noisy = _picture(255 * (random.poisson(light * 150 + 0.3) / 150) ** (1 / 2.2))
+    noisy = from_levels(255 * (random.poisson(light * 150 + 0.3) / 150) ** (1 / 2.2))
     smoothed = Image.blend(noisy, noisy.filter(ImageFilter.MedianFilter(3)), 0.5)
-    return _saved(smoothed.filter(ImageFilter.UnsharpMask(1.2, 80, 2)), "JPEG", 88)
+    return saved(smoothed.filter(ImageFilter.UnsharpMask(1.2, 80, 2)), "JPEG", 88)
 
 
 def _scan(picture: Picture, size: Size, scale: int, random: RandomState) -> Picture:
     small = np.array(picture.filter(ImageFilter.GaussianBlur(0.6 * scale)).resize(size, BILINEAR))
     clumps = random.normal(0, 11, (size[1] * 2 // 3 + 1, size[0] * 2 // 3 + 1)).astype(np.float32)
     grain = np.array(Image.fromarray(clumps).resize(size, BICUBIC))
-    return _picture(small + (grain[..., None] if small.ndim == 3 else grain) + random.normal(0, 3, small.shape))
+    return from_levels(small + (grain[..., None] if small.ndim == 3 else grain) + random.normal(0, 3, small.shape))
 
 
 def _reposted(picture: Picture, size: Size, scale: int, random: RandomState) -> Picture:
-    first = _saved(picture.resize((size[0] * 4 // 3, size[1] * 4 // 3), BICUBIC), "JPEG", 40)
-    return _saved(first.resize(size, BILINEAR), "JPEG", 72)
+    first = saved(picture.resize((size[0] * 4 // 3, size[1] * 4 // 3), BICUBIC), "JPEG", 40)
+    return saved(first.resize(size, BILINEAR), "JPEG", 72)
 
 
 def _webp(picture: Picture, size: Size, scale: int, random: RandomState) -> Picture:
-    return _saved(picture.filter(ImageFilter.GaussianBlur(0.3 * scale)).resize(size, BICUBIC), "WEBP", 55)
+    return saved(picture.filter(ImageFilter.GaussianBlur(0.3 * scale)).resize(size, BICUBIC), "WEBP", 55)
 
 
 def _shaken(picture: Picture, size: Size, scale: int, random: RandomState) -> Picture:
     small = np.array(picture.filter(ImageFilter.BoxBlur((1.0 * scale, 0.2 * scale))).resize(size, LANCZOS))
-    return _saved(_picture(small + random.normal(0, 7, small.shape)), "JPEG", 80)
+    return saved(from_levels(small + random.normal(0, 7, small.shape)), "JPEG", 80)
 
 
-STORIES: list[Callable[[Picture, Size, int, RandomState], Picture]] = [
+CHAINS: list[Callable[[Picture, Size, int, RandomState], Picture]] = [
     _thumbnail,
     _phone,
     _scan,
@@ -70,11 +70,11 @@ STORIES: list[Callable[[Picture, Size, int, RandomState], Picture]] = [
 ]
 
 
-def _saved(picture: Picture, format: str, quality: int) -> Picture:
+def saved(picture: Picture, format: str, quality: int) -> Picture:
     file = BytesIO()
     picture.save(file, format, quality=quality)
     return Image.open(file).convert(picture.mode)
 
 
-def _picture(levels: np.ndarray[tuple[int, ...], np.dtype[np.floating]]) -> Picture:
+def from_levels(levels: np.ndarray[tuple[int, ...], np.dtype[np.floating]]) -> Picture:
     return Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))

@@ -13,10 +13,11 @@ from redetail import metrics
 from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Mild, Noise
 from redetail.errors import InputError, require
 from redetail.evaluate.damage import Damage
+from redetail.evaluate.kinds import Kind
 from redetail.imaging.jpeg import JpegTables, encode_jpeg, read_tables
-from redetail.imaging.layouts import Item, check_pair
+from redetail.imaging.layouts import Item
 from redetail.imaging.read import read_photo
-from redetail.ops.pixels import grey, quantise, to_pixels, to_tensor, with_channels
+from redetail.ops.pixels import check_pair, grey, quantise, to_pixels, to_tensor, with_channels
 
 CAMERA_NOISE = Camera(sigma=(15, 15), shot=(0.8, 0.8), grain=(0.6, 0.6), tint=(1, 1), quality=(85, 85))
 PHOTO = Mild(blur=(0.3, 0.3), sigma=(3, 3), quality=(80, 80), spared=0)
@@ -25,7 +26,7 @@ PHOTO = Mild(blur=(0.3, 0.3), sigma=(3, 3), quality=(80, 80), spared=0)
 @dataclass(frozen=True)
 class Protocol:
     name: str
-    degradation: Degradation | Damage | None  # None takes each item's own input
+    degradation: Degradation | Damage | Kind | None  # None takes each item's own input
     scale: int = 1
     grey: bool = False
 
@@ -42,7 +43,7 @@ class Protocol:
             check_pair(str(item.input), given.shape[1:], whole.shape[1:], self.scale)
             return target, with_channels(given, len(target)), None if self.grey else read_tables(item.input)
         # The papers give every image the same noise. Damage differs from one to the next, by name.
-        seed = zlib.crc32(os.fsencode(Path(item.name).stem)) if isinstance(self.degradation, Damage) else 0
+        seed = zlib.crc32(os.fsencode(Path(item.name).stem)) if isinstance(self.degradation, Damage | Kind) else 0
         return target, self.degradation(target, self.scale, RandomState(seed)), self._tables(target)
 
     def _greyed(self, image: Tensor) -> Tensor:
@@ -57,9 +58,10 @@ class Protocol:
         return read_tables(BytesIO(encode_jpeg(to_pixels(target[:, :1, :1]), jpeg.quality[0], bool(jpeg.full_chroma))))
 
     def scores(self, output: Tensor, target: Tensor) -> dict[str, float]:
+        tone = {"tone": metrics.tone_error(output, target)} if isinstance(self.degradation, Kind) else {}
         if edge := self._border:
             output, target = (metrics.luma(image)[:, edge:-edge, edge:-edge] for image in (output, target))
-        scores = {"psnr": metrics.psnr(output, target), "ssim": metrics.ssim(output, target)}
+        scores = {"psnr": metrics.psnr(output, target), "ssim": metrics.ssim(output, target)} | tone
         return scores | ({"psnr_b": metrics.psnr_b(output, target)} if isinstance(self.degradation, Jpeg) else {})
 
     @property

@@ -42,10 +42,18 @@ def grouped(model: str, protocol: str, name: str, rows: list[Row]) -> list[SetSc
     return [SetScores(model, protocol, name, group, [row for row in rows if row.group == group]) for group in groups]
 
 
-def save_picture(folder: Path, model: str, set_name: str, row: Row, picture: Tensor) -> None:
+def over_protocols(results: list[SetScores]) -> list[SetScores]:
+    """For each model and set, all its rows as one result."""
+    rows: dict[tuple[str, str, str], list[Row]] = {}
+    for result in results:
+        rows.setdefault((result.model, result.name, result.references), []).extend(result.rows)
+    return [SetScores(model, "all kinds", name, references, own) for (model, name, references), own in rows.items()]
+
+
+def save_picture(folder: Path, model: str, row: Row, picture: Tensor) -> None:
     """All models' pictures of one image lie side by side."""
     name = " - ".join(filter(None, (row.image, row.group, model)))
-    write_pixels(folder / set_name / (re.sub(r"[/\\:]", "_", name) + ".png"), to_pixels(picture))
+    write_pixels(folder / (re.sub(r"[/\\:]", "_", name) + ".png"), to_pixels(picture))
 
 
 def as_json(results: list[SetScores], last_model: str, last_protocol: str) -> dict[str, Any]:
@@ -71,17 +79,18 @@ def as_json(results: list[SetScores], last_model: str, last_protocol: str) -> di
     return of_model(last_model, last_protocol) | {"models": [of_model(*entry) for entry in protocols.items()]}
 
 
-def as_csv(results: list[SetScores]) -> str:
+def as_csv(results: list[SetScores], with_protocol: bool = False) -> str:
     """A row for each image, then one with no image for the set's mean. Several models get a first column."""
     metrics = list(dict.fromkeys(metric for result in results for metric in result.means))
     first = 0 if len({result.model for result in results}) > 1 else 1
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["model", "set", "image", "references", *metrics][first:])
+    writer.writerow(["model", "set", "image", "kind" if with_protocol else "references", *metrics][first:])
     for result in results:
         for row in [*result.rows, Row("", result.means, reference=result.references)]:
+            about = f"{result.protocol} {row.reference}".strip() if with_protocol else row.reference
             numbers = [f"{row.scores[metric]:.4f}" if metric in row.scores else "" for metric in metrics]
-            writer.writerow([*map(_inert, (result.model, result.name, row.image, row.reference)), *numbers][first:])
+            writer.writerow([*map(_inert, (result.model, result.name, row.image, about)), *numbers][first:])
     return text.getvalue()
 
 

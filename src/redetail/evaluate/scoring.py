@@ -1,6 +1,6 @@
 """Scores one model on one set."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -12,11 +12,11 @@ from redetail.evaluate.protocols import Protocol
 from redetail.evaluate.references import trials
 from redetail.imaging.layouts import Item
 from redetail.metrics.features import FeatureDistance
-from redetail.ops.pixels import Pixels, quantise, to_tensor
+from redetail.ops.pixels import quantise, to_tensor
 from redetail.ops.resize import resize
 from redetail.restore.guides import Matched
-from redetail.restore.model import Model, start_run, without_reference
-from redetail.restore.run import Run
+from redetail.restore.model import Model, start, without_reference
+from redetail.restore.restoration import Restoration
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Row:
 class Scorer:
     name: str
     protocol: Protocol
-    model_for: Callable[[Pixels], Model] | None  # None scores the untreated input alone
+    model: Model | None  # None scores the untreated input alone
     tile: int = 0
     strength: float = 1.0
     judge: FeatureDistance | None = None
@@ -49,26 +49,26 @@ class Scorer:
         plain = quantise(resize(degraded, *target.shape[1:])) if self.protocol.scale > 1 else degraded
         untreated = self._scores(plain, target)
         beside = {f"input_{name}": value for name, value in untreated.items()}
-        if self.model_for is None:
+        if (model := self.model) is None:
             yield Row(item.name, untreated | beside), plain
             return
         pixels = degraded.permute(1, 2, 0).numpy()
-        model = self.model_for(pixels)
         if self.references is None:
-            output = _result(start_run(model, pixels, self.tile, strength=self.strength, jpeg=tables))
+            output = _result(start(model, pixels, self.tile, strength=self.strength, jpeg=tables))
             yield Row(item.name, self._scores(output, target) | beside), output
             return
-        single = _result(start_run(without_reference(model, pixels), pixels, self.tile, strength=self.strength))
+        single = _result(start(without_reference(model), pixels, self.tile, strength=self.strength))
         beside["single_image_psnr"] = self.protocol.scores(single, target)["psnr"]
         for trial in trials(self.references, items, index, target, self.seed):
             references = [Reference(photo) for photo in trial.photos]
-            run = start_run(model, pixels, self.tile, references, strength=self.strength)
-            output = _result(run)
+            restoration = start(model, pixels, self.tile, references, strength=self.strength)
+            output = _result(restoration)
             scores = self._scores(output, target)
-            if isinstance(run.guide, Matched):
-                scores["matched"] = run.guide.matches.share
+            scores["helped"] = restoration.assistance.share(*pixels.shape[:2])
+            if isinstance(guide := restoration.assistance.guide, Matched):
+                scores["matched"] = guide.matches.share
                 if trial.turn:
-                    scores["end_point_error"] = float(trial.end_point_errors(run.guide.matches).mean())
+                    scores["end_point_error"] = float(trial.end_point_errors(guide.matches).mean())
             yield Row(item.name, scores | beside, trial.group, trial.description), output
 
     @torch.no_grad()
@@ -77,5 +77,5 @@ class Scorer:
         return self.protocol.scores(output, target) | distance
 
 
-def _result(run: Run) -> Tensor:
-    return quantise(to_tensor(run.whole()))
+def _result(restoration: Restoration) -> Tensor:
+    return quantise(to_tensor(restoration.result()))

@@ -22,7 +22,7 @@ _SHOWN_OTHERWISE = ("ratio", "category_width", "cffn", "channels")  # the shapes
 
 
 def authors_tensors(network: Network, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
-    require(not network.config.reference, "the authors' layout is ATD's, and this is a reference model")
+    require(not network.config.needs_reference, "the authors' layout is ATD's, and this is a reference model")
     obstacle = _obstacle(network)
     require(not obstacle, f"{obstacle}; export it as ONNX instead")
     return _renamed(network, dtype)
@@ -32,6 +32,7 @@ def why_not_in_spandrel(config: Config) -> str:
     """What to tell someone who is about to train an ATD that chaiNNer and ComfyUI will not open, or else nothing."""
     if not isinstance(config, ATDConfig | UNetConfig):
         return ""
+    config = config.at_scale(config.scale) if config.kind == "atd" else config
     cause = _obstacle(blank_network(config)) or (
         "" if config.generation == "cvpr" else "it is of the journal generation"
     )

@@ -25,7 +25,7 @@ LEAST_PSNR = {torch.float32: 60.0, torch.float16: 35.0}
 
 
 def export_onnx(network: Network, path: Path, dtype: torch.dtype = torch.float32) -> str:
-    require(not network.config.reference, "a reference model needs redetail's alignment, which ONNX cannot hold")
+    require(not network.config.needs_reference, "a reference model needs redetail's alignment, which ONNX cannot hold")
     network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
     graph = _traced(prepare(network, OnnxBackend(dtype)))
     agreement = _agreement(graph, prepare(network, TorchBackend()))

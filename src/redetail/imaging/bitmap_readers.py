@@ -11,21 +11,20 @@ import numpy as np
 from PIL import BmpImagePlugin, ImageFile, PpmImagePlugin
 
 from redetail.errors import InputError
-from redetail.imaging.formats import Format
 from redetail.imaging.metadata import blob_fields
 from redetail.imaging.photo import SCREEN_RESOLUTION, Header, Photo, widened
 
 _BIT_FIELDS, _ALPHA_BIT_FIELDS = 3, 6
 
 
-def open_bmp(path: Path, format: Format) -> Header:
+def open_bmp(path: Path) -> Header:
     with path.open("rb") as file:
         head = file.read(138).ljust(138, b"\0")
     version, width, height, _, bits, packing = struct.unpack_from("<I2i2HI", head, 14)  # a version is a header's length
     if version >= 40 and packing in (_BIT_FIELDS, _ALPHA_BIT_FIELDS) and bits in (16, 32):
-        header = Header(path, format, width, abs(height), 1, False, lambda: _masked_bmp(path, head))
+        header = Header(width, abs(height), 1, False, lambda: _masked_bmp(path, head))
     else:
-        header = _open(BmpImagePlugin.BmpImageFile, path, format)
+        header = _open(BmpImagePlugin.BmpImageFile, path)
 
     def decode() -> Photo:
         photo, space = header.decode(), head[70:74][::-1] if version >= 108 else b"sRGB"
@@ -56,12 +55,12 @@ def _masked_bmp(path: Path, head: bytes) -> Photo:
     return Photo(np.dstack(channels), resolution=(across / 1000, down / 1000) if across and down else SCREEN_RESOLUTION)
 
 
-def open_ppm(path: Path, format: Format) -> Header:
+def open_ppm(path: Path) -> Header:
     with PpmImagePlugin.PpmImageFile(path) as image:
         decoder, _, offset, arguments = image.tile[0]
         peak = int(arguments[-1]) if image.mode == "RGB" and decoder != "raw" and arguments else 255
     if peak <= 255:
-        return _open(PpmImagePlugin.PpmImageFile, path, format)
+        return _open(PpmImagePlugin.PpmImageFile, path)
 
     def decode() -> Photo:  # Pillow would cut deep colour to 8 bits
         plain = decoder == "ppm_plain"
@@ -72,10 +71,10 @@ def open_ppm(path: Path, format: Format) -> Header:
             )
         return Photo((levels * (65535 / peak)).round().astype(np.uint16).reshape(image.height, image.width, 3))
 
-    return Header(path, format, image.width, image.height, 1, False, decode)
+    return Header(image.width, image.height, 1, False, decode)
 
 
-def _open(plugin: type[ImageFile.ImageFile], path: Path, format: Format) -> Header:
+def _open(plugin: type[ImageFile.ImageFile], path: Path) -> Header:
     def decode() -> Photo:
         with plugin(path) as image:
             if image.mode == "I":
@@ -86,4 +85,4 @@ def _open(plugin: type[ImageFile.ImageFile], path: Path, format: Format) -> Head
             return photo
 
     with plugin(path) as header:
-        return Header(path, format, header.width, header.height, 1, False, decode)
+        return Header(header.width, header.height, 1, False, decode)

@@ -1,25 +1,23 @@
 """What a PNG, WebP, AVIF or HEIC says in chunks that its decoder passes over."""
 
 import re
-import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 import pyvips
 
 from redetail.errors import InputError
-from redetail.imaging.metadata import blob_fields, follow_exif
+from redetail.imaging.metadata import blob_fields, follow_exif, made_profile
 from redetail.imaging.photo import Fields, Photo, widened
 
 # Colour primaries and transfer curves, as ITU-T H.273 numbers them.
 _LIKE_SRGB, _DISPLAY_P3, _HDR_CURVES = (0, 1, 2, 5, 6), 12, (16, 18)
 _SRGB_CHROMATICITIES = 0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06  # of white, red, green and blue
-_PROFILE_DATE = struct.pack(">6H", 2000, 1, 1, 0, 0, 0)  # and not now, so that one input gives one output
 _LONGEST_CHUNK = 1 << 24
+_START_OF_SCAN = 0xDA
 # PNG's texts that hold metadata. ImageMagick, GIMP and exiv2 write "raw profiles", in hexadecimal.
 _TEXTS = {b"XML:com.adobe.xmp": "xmp"} | {
     b"Raw profile type " + kind: name
@@ -56,6 +54,20 @@ def png_fields(path: Path) -> Fields:
     return blob_fields(**blobs)
 
 
+def jpeg_xmp(path: Path) -> tuple[bytes, bytes]:
+    """Its packet, and the extension that is spread over further segments."""
+    packet, pieces = b"", {}
+    with path.open("rb") as file:
+        file.seek(2)
+        while len(head := file.read(4)) == 4 and head[0] == 0xFF and head[1] != _START_OF_SCAN:
+            name, _, body = file.read(max(0, int.from_bytes(head[2:]) - 2)).partition(b"\0")
+            if name == b"http://ns.adobe.com/xap/1.0/":
+                packet = packet or body
+            elif name == b"http://ns.adobe.com/xmp/extension/":  # a digest, the whole length, this piece's offset
+                pieces[body[36:40]] = body[40:]
+    return packet, b"".join(pieces[offset] for offset in sorted(pieces))
+
+
 def is_lossless_webp(path: Path) -> bool:
     with path.open("rb") as file:
         file.seek(12)
@@ -90,10 +102,7 @@ def keep_png_colour(photo: Photo, path: Path) -> None:
     gamma = 100_000 / (int.from_bytes(chunks.get(b"gAMA", b"")) or 45_455)
     points = np.frombuffer(chunks[b"cHRM"], ">u4") / 100_000 if len(chunks.get(b"cHRM", b"")) == 32 else np.zeros(8)
     if photo.pixels.shape[2] > 2 and points.all() and not np.allclose(points, _SRGB_CHROMATICITIES, atol=0.005):
-        profile = imagecodecs.cms_profile(
-            "rgb", whitepoint=points[:2].tolist(), primaries=points[2:].tolist(), gamma=gamma
-        )
-        photo.fields |= blob_fields(icc_profile=profile[:24] + _PROFILE_DATE + profile[36:])
+        photo.fields |= made_profile("rgb", whitepoint=points[:2].tolist(), primaries=points[2:].tolist(), gamma=gamma)
     elif abs(gamma - 2.2) > 0.05:
         photo.notes.append(f"its gamma of {gamma:.1f} is not carried over; the pixel values are kept")
 

@@ -3,7 +3,6 @@
 EXIF entries are copied with their own types and bytes, since cameras and editors do not all keep to the standard.
 """
 
-import mmap
 import struct
 from io import BytesIO
 from pathlib import Path
@@ -17,7 +16,7 @@ _ABOUT_THE_PHOTO = {
     Base.DocumentName, Base.PageName, Base.Rating, Base.XPTitle, Base.XPComment, Base.XPAuthor, Base.XPKeywords,
     Base.XPSubject,
 }  # fmt: skip
-_LONG, _UNDEFINED = 4, 7
+_SHORT, _LONG, _UNDEFINED = 3, 4, 7
 # For each type: the bytes in one number, and the numbers in one value.
 _LAYOUTS = dict(
     enumerate([(1, 1), (1, 1), (2, 1), (4, 1), (4, 2), (1, 1), (1, 1), (2, 1), (4, 1), (4, 2), (4, 1), (8, 1)], 1)
@@ -40,26 +39,23 @@ def exif_of_tiff(path: Path) -> tuple[bytes | None, bool]:
         if not (entries := block.copy_exif(source)):
             return None, False
         block.set_first_directory(entries)
-        return _EXIF_PREFIX + block.read(0, -1), source.has_pinned_note()
+        return _EXIF_PREFIX + block.read(0, -1), is_pinned(source.note_start())
 
 
-def has_pinned_note(exif: bytes) -> bool:
-    return _Tiff(BytesIO(exif.removeprefix(_EXIF_PREFIX))).has_pinned_note()
+def maker_note(exif: bytes) -> bytes:
+    """Its first bytes, or nothing."""
+    return _Tiff(BytesIO(exif.removeprefix(_EXIF_PREFIX))).note_start()
 
 
-def insert_in_jpeg(path: Path, exif: bytes, size: tuple[int, int]) -> None:
-    """Give a JPEG that has no EXIF this block, brought up to date with every byte staying where it was."""
+def is_pinned(note: bytes) -> bool:
+    return bool(note) and not note.startswith(_MOVABLE_NOTES)
+
+
+def updated_in_place(exif: bytes, size: tuple[int, int], dpi: float | None) -> bytes:
+    """The block with no prefix, brought up to date with every byte staying where it was."""
     block = _Tiff(BytesIO(exif.removeprefix(_EXIF_PREFIX)))
-    block.update_in_place(size)
-    body = _EXIF_PREFIX + block.read(0, -1)
-    segment = b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body
-    with path.open("r+b") as file:
-        length = file.seek(0, 2)
-        file.write(segment)  # makes room
-        file.flush()
-        with mmap.mmap(file.fileno(), 0) as jpeg:
-            jpeg.move(2 + len(segment), 2, length - 2)
-            jpeg[2 : 2 + len(segment)] = segment
+    block.update_in_place(size, dpi)
+    return block.read(0, -1)
 
 
 def append_metadata(file: BinaryIO, exif: bytes, captions: bytes, size: tuple[int, int]) -> None:
@@ -89,22 +85,25 @@ class _Tiff:
     def pointed_to(self, entries: Entries, tag: int) -> Entries:
         return self.directory(self._number(entries[tag][8:])) if tag in entries else {}
 
-    def has_pinned_note(self) -> bool:
+    def note_start(self) -> bytes:
         note = self.pointed_to(self.directory(self.first), IFD.Exif).get(Base.MakerNote)
-        return note is not None and not self.read(self._number(note[8:]), 16).startswith(_MOVABLE_NOTES)
+        return self.read(self._number(note[8:]), 16) if note else b""
 
-    def update_in_place(self, size: tuple[int, int]) -> None:
-        """Upright, of this size, and with no thumbnail."""
+    def update_in_place(self, size: tuple[int, int], dpi: float | None) -> None:
+        """Upright, of this size and perhaps density, and with no thumbnail."""
         top = self.directory(self.first)
         values = {Base.Orientation: 1, Base.ImageWidth: size[0], Base.ImageLength: size[1]}
         values |= {Base.ExifImageWidth: size[0], Base.ExifImageHeight: size[1]}
+        if dpi:
+            values[Base.ResolutionUnit] = 2
+            for tag in top.keys() & {Base.XResolution, Base.YResolution}:
+                self._write(self._number(top[tag][8:]), struct.pack(self.order + "II", round(dpi * 1000), 1000))
         for offset in (self.first, self._number(top[IFD.Exif][8:])):
             table = self.read(offset, 2 + 12 * self._number(self.read(offset, 2)))
             for tag, entry in self.directory(offset).items():
-                if tag in values:  # JPEG's sides fit in a short
-                    self._write(
-                        offset + table.index(entry), struct.pack(self.order + "HHIHH", tag, 3, 1, values[Base(tag)], 0)
-                    )
+                if value := values.get(tag):  # type: ignore[call-overload]
+                    kind, layout = (_SHORT, "HHIH2x") if value < 1 << 16 else (_LONG, "HHII")
+                    self._write(offset + table.index(entry), struct.pack(self.order + layout, tag, kind, 1, value))
         link = self.first + 2 + 12 * self._number(self.read(self.first, 2))
         if not (offset := self._number(self.read(link, 4))):
             return
@@ -121,11 +120,13 @@ class _Tiff:
         """Append what `source` says of the photo, and give the entries that lead to it."""
         top = source.directory(source.first)
         entries = self._copied(source, {tag: entry for tag, entry in top.items() if tag in _ABOUT_THE_PHOTO})
-        left_out = {IFD.Interop, Base.MakerNote} if source.has_pinned_note() else {IFD.Interop}
+        left_out = {IFD.Interop, Base.MakerNote} if is_pinned(source.note_start()) else {IFD.Interop}
         for pointer in (IFD.Exif, IFD.GPSInfo):
             if pointer in top:
                 inner = source.pointed_to(top, pointer)
                 inner = self._copied(source, {tag: entry for tag, entry in inner.items() if tag not in left_out})
+                if not size and (interop := source.pointed_to(source.pointed_to(top, pointer), IFD.Interop)):
+                    inner |= self._long(IFD.Interop, self._append_directory(self._copied(source, interop)))
                 if size and pointer == IFD.Exif:
                     inner |= self._long(Base.ExifImageWidth, size[0]) | self._long(Base.ExifImageHeight, size[1])
                 entries |= self._long(pointer, self._append_directory(inner))

@@ -7,12 +7,11 @@ import numpy as np
 
 from redetail.errors import InputError, require_extra
 from redetail.imaging.containers import check_heif_is_still, complete_heif
-from redetail.imaging.formats import Format
 from redetail.imaging.metadata import blob_fields, follow_exif
-from redetail.imaging.photo import Header, Photo, clip_floats, widened
+from redetail.imaging.photo import Header, Photo, widened
 
 
-def open_heic(path: Path, format: Format) -> Header:
+def open_heic(path: Path) -> Header:
     require_extra("heic", "pillow_heif", kind=InputError)
     import pillow_heif
 
@@ -25,10 +24,10 @@ def open_heic(path: Path, format: Format) -> Header:
         complete_heif(photo, path, heif.info["bit_depth"], len(heif))
         return photo
 
-    return Header(path, format, heif.size[0], heif.size[1], 1, True, decode)
+    return Header(heif.size[0], heif.size[1], 1, True, decode)
 
 
-def open_jxl(path: Path, format: Format) -> Header:
+def open_jxl(path: Path) -> Header:
     require_extra("jxl", "pylibjxl", kind=InputError)
     import pylibjxl
 
@@ -46,10 +45,9 @@ def open_jxl(path: Path, format: Format) -> Header:
             photo.pixels = (
                 deep.astype(np.float32) if deep.dtype.kind == "f" else widened(deep, about["bits_per_sample"])
             )
-            clip_floats(photo)
         if "icc-profile-data" not in photo.fields:
             photo.notes.append("its decoder gives no colour profile, so it is taken as sRGB; the pixel values are kept")
         follow_exif(photo)
         return photo
 
-    return Header(path, format, about["width"], about["height"], 1, True, decode)
+    return Header(about["width"], about["height"], 1, True, decode)

@@ -35,7 +35,7 @@ def list_images(root: Path) -> Listing:
     for parent, folders, names in os.walk(root, onerror=listing.unreadable.append, followlinks=True):
         folders[:] = [name for name in sorted(folders) if should_enter(Path(parent, name))]
         for path in (Path(parent, name) for name in sorted(names)):
-            (listing.images if is_image_name(path) and not _is_pipe(path) else listing.others).append(path)
+            (listing.images if is_image_name(path) and not is_pipe(path) else listing.others).append(path)
     return listing
 
 
@@ -49,7 +49,7 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _is_pipe(path: Path) -> bool:
+def is_pipe(path: Path) -> bool:
     try:
         return path.is_fifo()
     except OSError:  # reading it will fail too, and say why

@@ -1,10 +1,13 @@
-"""The file formats, and what each can hold. A file is read by its content and written by its suffix."""
+"""The file formats: how each is read, saved and stamped. A file is read by its content and written by its suffix."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from redetail.errors import InputError, UsageError, first_line
+from redetail.imaging import bitmap_readers, extra_readers, savers, stamp, tiff_reader, vips_reader
+from redetail.imaging.photo import Header
 
 
 @dataclass(frozen=True)
@@ -12,47 +15,47 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     magic: bytes  # a pattern for the file's first bytes
-    longest_side: int = 0  # 0 where redetail does not write the format
+    read: Callable[[Path], Header]
+    save: Callable[[savers.Draft], None] | None = None
+    place_stamp: stamp.Placement = stamp.at_end
+    longest_side: int = 10_000_000  # libvips's own limit
     depth: int = 8  # the most bits that it is written with; 32 is float
     alpha: bool = True
     metadata: bool = True
+    in_menus: bool = True
 
 
-VIPS_SIDE = 10_000_000
-
-JPEG = Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff", 65_500, alpha=False)
-PNG = Format("PNG", (".png", ".apng"), rb"\x89PNG", VIPS_SIDE, depth=16)
-TIFF = Format("TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", VIPS_SIDE, depth=32)
-WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", 16_383)
-AVIF = Format("AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]", 16_384, depth=12)
-HEIC = Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(he[iv].|m[is]f1)")
-JXL = Format("JPEG XL", (".jxl",), rb"\xff\x0a|\0\0\0\x0cJXL ")
-GIF = Format("GIF", (".gif",), rb"GIF8")
-BMP = Format("BMP", (".bmp",), rb"BM", 32_767, alpha=False, metadata=False)
-PPM = Format("PPM", (".ppm", ".pgm", ".pbm", ".pnm"), rb"P[1-6]\s", VIPS_SIDE, depth=16, alpha=False, metadata=False)
-
-FORMATS = (JPEG, PNG, TIFF, WEBP, AVIF, HEIC, JXL, GIF, BMP, PPM)
+FORMATS = (
+    Format(
+        "JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff", vips_reader.open_jpeg, savers.save_jpeg,
+        stamp.in_jpeg, 65_500, alpha=False,
+    ),
+    Format("PNG", (".png", ".apng"), rb"\x89PNG", vips_reader.open_png, savers.save_png, stamp.in_png, depth=16),
+    Format("TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", tiff_reader.open_tiff, savers.save_tiff, depth=32),
+    Format("WebP", (".webp",), rb"RIFF....WEBP", vips_reader.open_webp, savers.save_webp, stamp.in_webp, 16_383),
+    Format(
+        "AVIF", (".avif",), rb"....ftyp(....){0,8}avi[fs]", vips_reader.open_avif, savers.save_avif, stamp.in_avif,
+        16_384, depth=12,
+    ),
+    Format("HEIC", (".heic", ".heif", ".hif"), rb"....ftyp(he[iv].|m[is]f1)", extra_readers.open_heic),
+    Format("JPEG XL", (".jxl",), rb"\xff\x0a|\0\0\0\x0cJXL ", extra_readers.open_jxl),
+    Format("GIF", (".gif",), rb"GIF8", vips_reader.open_gif),
+    Format(
+        "BMP", (".bmp",), rb"BM", bitmap_readers.open_bmp, savers.save_bmp, stamp.in_bmp, 32_767, alpha=False,
+        metadata=False, in_menus=False,
+    ),
+    Format(
+        "PPM", (".ppm", ".pgm", ".pbm", ".pnm"), rb"P[1-6]\s", bitmap_readers.open_ppm, savers.save_ppm,
+        stamp.in_header, depth=16, alpha=False, metadata=False, in_menus=False,
+    ),
+)  # fmt: skip
 BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+WRITTEN = {format.suffixes[0][1:]: format for format in FORMATS if format.save}  # by the name that --format takes
 
 # Most of these are TIFFs whose first image is a thumbnail, which must not pass for the photo.
 CAMERA_RAW = {
-    ".3fr",
-    ".arw",
-    ".cr2",
-    ".cr3",
-    ".dng",
-    ".erf",
-    ".iiq",
-    ".nef",
-    ".nrw",
-    ".orf",
-    ".pef",
-    ".raf",
-    ".rw2",
-    ".srw",
-}
-
-
+    ".3fr", ".arw", ".cr2", ".cr3", ".dng", ".erf", ".iiq", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw",
+}  # fmt: skip
 OTHER_IMAGE_SUFFIXES = {".exr", ".jp2", ".psd", ".tga", *CAMERA_RAW}
 
 
@@ -78,7 +81,6 @@ def format_of(path: Path) -> Format:
 
 def output_format(suffix: str) -> Format:
     format = BY_SUFFIX.get(suffix.lower())
-    if format is None or not format.longest_side:
-        choices = ", ".join(format.suffixes[0][1:] for format in FORMATS if format.longest_side)
-        raise UsageError(f"redetail does not write {suffix.lstrip('.')!r} files; use one of {choices}")
+    if format is None or not format.save:
+        raise UsageError(f"redetail does not write {suffix.lstrip('.')!r} files; use one of {', '.join(WRITTEN)}")
     return format

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from redetail.errors import InputError, UsageError, first_line, require
+from redetail.errors import UsageError, first_line, require
+from redetail.files import read_text
 from redetail.imaging.folders import list_images
 from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES
 
@@ -81,13 +82,6 @@ def find_data(path: Path, scale: int | None = None) -> Data:
     )
 
 
-def check_pair(name: str, input_size: tuple[int, ...], target_size: tuple[int, ...], scale: int) -> None:
-    """Sizes are (height, width). A target may have a few more pixels than its input covers."""
-    (height, width), (needed_height, needed_width) = input_size, (side // scale for side in target_size)
-    if (height, width) != (needed_height, needed_width):
-        raise InputError(f"{name}: its input is {width}×{height}, where ×{scale} needs {needed_width}×{needed_height}")
-
-
 def _subfolder(folder: Path, *names: str) -> Path | None:
     found = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
     return next((found[name] for name in names if name in found), None)
@@ -119,10 +113,10 @@ def _cufed5(items: list[Item]) -> list[Item] | None:
 def _listed(path: Path) -> list[Item]:
     """Each line is a target, then any references: paths from the list's folder."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").replace("\\", "/").splitlines()
+        lines = read_text(path).replace("\\", "/").splitlines()
         rows = [row for line in lines if (row := _cells(line, path.parent))]
     except (OSError, ValueError) as error:
-        raise UsageError(f"{path}: not a folder, nor a UTF-8 list of images ({first_line(error)})") from error
+        raise UsageError(f"{path}: not a folder, nor a list of images: {first_line(error)}") from error
     require(rows, f"{path}: the list is empty")
     return [Item(name, path.parent / name, None, tuple(path.parent / other for other in rest)) for name, *rest in rows]
 

@@ -3,12 +3,12 @@
 import re
 import struct
 from fractions import Fraction
+from typing import Any
 
+import imagecodecs
 import pyvips
 
 from redetail.imaging import xmp
-from redetail.imaging.exif import has_pinned_note
-from redetail.imaging.formats import TIFF, Format
 from redetail.imaging.photo import SCREEN_RESOLUTION, Fields, Photo
 
 # Whatever is not named here is dropped: gain maps, palettes and bit depths describe the old pixels.
@@ -19,7 +19,8 @@ _KEPT = re.compile(
 # libvips makes a field of each tag when the EXIF block is set, and writes back those that are left.
 _STALE = re.compile(r"orientation|jpeg-thumbnail-data|exif-ifd1-.*|exif-ifd0-(Orientation|ImageWidth|ImageLength)")
 _MILLIMETRES = {"": 25.4, "2": 25.4, "3": 10.0}  # in each of EXIF's units
-_PHOTOSHOP = b"Photoshop 3.0\0"
+PHOTOSHOP = b"Photoshop 3.0\0"
+_PROFILE_DATE = struct.pack(">6H", 2000, 1, 1, 0, 0, 0)  # and not now, so that one input gives one output
 _IPTC_RESOURCE = b"8BIM\x04\x04"
 
 
@@ -41,9 +42,23 @@ def exif_text(fields: Fields, *names: str) -> list[str]:
     return [str(_value(image, key)).split(" (")[0] if image.get_typeof(key) else "" for key in keys]
 
 
+def made_profile(space: str, **settings: Any) -> Fields:
+    profile = imagecodecs.cms_profile(space, **settings)
+    return blob_fields(icc_profile=profile[:24] + _PROFILE_DATE + profile[36:])
+
+
+def mark_adobe_rgb(photo: Photo) -> None:
+    """Cameras name it in EXIF, and embed no profile."""
+    if "icc-profile-data" not in photo.fields and "exif-data" in photo.fields and photo.pixels.shape[2] > 2:
+        space, index = exif_text(photo.fields, "ifd2-ColorSpace", "ifd4-InteroperabilityIndex")
+        if space == "2" or (space != "1" and index == "R03"):
+            photo.fields |= made_profile("adobergb")
+
+
 def turn_regions(photo: Photo, orientation: int) -> None:
     if "xmp-data" in photo.fields:
-        photo.fields |= blob_fields(xmp=xmp.upright(photo.fields["xmp-data"][1], orientation))
+        photo.fields |= blob_fields(xmp=xmp.upright(xmp.as_utf8(photo.fields["xmp-data"][1]), orientation))
+        photo.extended_xmp = xmp.upright(photo.extended_xmp, orientation)
 
 
 def follow_exif(photo: Photo) -> None:
@@ -63,20 +78,14 @@ def exif_resolution(fields: Fields) -> tuple[float, float]:
     return (down, across) if turn in ("5", "6", "7", "8") else (across, down)
 
 
-def with_fields(image: pyvips.Image, fields: Fields, format: Format, strip: bool) -> pyvips.Image:
-    """Even `strip` keeps the colour profile, since the pixels mean nothing without it."""
+def with_fields(image: pyvips.Image, fields: Fields, strip: bool) -> pyvips.Image:
+    """Even `strip` keeps the colour profile, since the pixels mean nothing without it. Savers add XMP and IPTC."""
     image = image.copy()
     for name, (kind, value) in fields.items():
-        if name == "xmp-data":
-            value = xmp.resized(value, image.width, image.height)
-        elif name == "iptc-data":
-            value = _captions(value, bare=format is TIFF)
-        if value and (not strip or name == "icc-profile-data"):
+        if value and name not in ("xmp-data", "iptc-data") and (not strip or name == "icc-profile-data"):
             image.set_type(kind, name, value)
     for name in filter(_STALE.fullmatch, image.get_fields()):
         image.remove(name)
-    if "exif-data" in fields and has_pinned_note(fields["exif-data"][1]):
-        image.remove("exif-ifd2-MakerNote")
     return image
 
 
@@ -87,9 +96,9 @@ def _value(image: pyvips.Image, name: str) -> object:
         return error.object
 
 
-def _captions(block: bytes, bare: bool) -> bytes:
+def captions_in(block: bytes, bare: bool) -> bytes:
     """IPTC, which a TIFF holds bare, and a JPEG among Photoshop's resources, beside a thumbnail."""
-    captions, start = b"" if block.startswith(_PHOTOSHOP) else block, len(_PHOTOSHOP)
+    captions, start = b"" if block.startswith(PHOTOSHOP) else block, len(PHOTOSHOP)
     while not captions and block[start : start + 4] == b"8BIM" and start + 12 <= len(block):
         body = start + 6 + (block[start + 6] + 2) // 2 * 2 + 4
         length = int.from_bytes(block[body - 4 : body])
@@ -101,4 +110,4 @@ def _captions(block: bytes, bare: bool) -> bytes:
         end += 5 + int.from_bytes(captions[end + 3 : end + 5])
     if bare or not end:
         return captions[:end] + bytes(-end % 4)
-    return _PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, end) + captions[:end] + bytes(end % 2)
+    return PHOTOSHOP + _IPTC_RESOURCE + struct.pack(">HI", 0, end) + captions[:end] + bytes(end % 2)

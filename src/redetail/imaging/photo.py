@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from redetail.imaging.formats import Format
-
 MAX_PIXELS = 1_000_000_000  # an A4 scan at 2,400 dpi has 560 million
+BRIGHTEST = 65_504  # of floats: the most that a half float holds
 SCREEN_RESOLUTION = (72 / 25.4, 72 / 25.4)  # pixels in a millimetre
 
 Fields = dict[str, tuple[int, Any]]  # libvips metadata: a GType and a value for each name
@@ -22,6 +20,7 @@ class Photo:
     fields: Fields = field(default_factory=dict)
     resolution: tuple[float, float] = SCREEN_RESOLUTION
     notes: list[str] = field(default_factory=list)
+    extended_xmp: bytes = b""  # what a JPEG holds beyond its one segment of XMP
 
     @property
     def colour(self) -> NDArray[Any]:
@@ -32,8 +31,6 @@ class Photo:
 class Header:
     """What is known of a file before any pixel is decoded."""
 
-    path: Path
-    format: Format
     width: int  # upright
     height: int
     frames: int
@@ -47,7 +44,10 @@ def widened(levels: NDArray[Any], bits: int) -> NDArray[Any]:
     return np.asarray(np.linspace(0, np.iinfo(wider).max, 2**bits).round().astype(wider)[levels])
 
 
-def clip_floats(photo: Photo) -> None:
-    if photo.pixels.dtype.kind == "f" and not (photo.pixels.min() >= 0 and photo.pixels.max() <= 1):
-        photo.pixels = np.nan_to_num(photo.pixels).clip(0, 1)
-        photo.notes.append("values outside 0..1 were clipped")
+def clip_floats(photo: Photo, keep_highlights: bool) -> None:
+    pixels = photo.pixels
+    top = np.full(pixels.shape[2], 1, np.float32)
+    top[: photo.colour.shape[2]] = BRIGHTEST if keep_highlights else 1
+    if pixels.dtype.kind == "f" and not (pixels.min() >= 0 and (pixels.max(0).max(0) <= top).all()):
+        photo.pixels = np.nan_to_num(pixels).clip(0, top)
+        photo.notes.append(f"values outside 0..{top[0]:g} were clipped")

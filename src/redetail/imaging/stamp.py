@@ -8,15 +8,16 @@ import hashlib
 import re
 import struct
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from redetail.imaging import formats
+Placement = Callable[[BinaryIO, bytes], object]
 
 _PATTERN = re.compile(
     rb"redetail stamp (?P<version>[12]) name=(?P<name>\w{16}) input=(?P<input>\w{16}) settings=(?P<settings>\w{16})"
-    rb"(?: place=(?P<place>\w*) shot=(?P<shot>\w*) look=(?P<look>\w*) seal=(?P<seal>\w{16}))?"
+    rb"(?: place=(?P<place>\w*) shot=(?P<shot>\w*) look=\w* seal=(?P<seal>\w{16}))?"
 )
 _PPM_HEADER = re.compile(rb"P([56])\n#.*\n(\d+) (\d+)\n(\d+)\n")
 _PNG_CHUNK = b"tEXtredetail\0"
@@ -32,12 +33,11 @@ class Stamp:
     settings: str
     place: str = ""  # of its folder, as seen from the output's
     shot: str = ""  # of its camera and time of capture, if it has them
-    look: str = ""  # a coarse sketch of its pixels
     version: int = 2
 
     def __bytes__(self) -> bytes:
-        """The seal is blank until the whole file is there."""
-        line = "redetail stamp 2 name={name} input={input} settings={settings} place={place} shot={shot} look={look}"
+        """The seal is blank until the whole file is there. `look` is a field that nothing reads."""
+        line = "redetail stamp 2 name={name} input={input} settings={settings} place={place} shot={shot} look="
         return line.format(**asdict(self)).encode() + b" seal=" + b"0" * 16
 
 
@@ -62,10 +62,9 @@ def is_unedited(path: Path) -> bool:
         return bool(seal) and file.read(len(seal)) == seal
 
 
-def add_stamp(path: Path, format: formats.Format, stamp: Stamp) -> None:
+def add_stamp(path: Path, place: Placement, stamp: Stamp) -> None:
     with path.open("r+b") as file:
-        if format is not formats.PPM:  # whose writer has put it in the header
-            _append(file, format, bytes(stamp))
+        place(file, bytes(stamp))
         file.write(_seek_seal(file))
 
 
@@ -87,30 +86,47 @@ def _seek_seal(file: BinaryIO) -> bytes:
     if not found or not found["seal"]:
         return b""
     start, digest = offset + found.start("seal"), hashlib.sha256()
-    in_png = found.string.endswith(_PNG_CHUNK, 0, found.start())
-    for position, end in ((0, start), (start + (20 if in_png else 16), file.seek(0, 2))):
+    has_crc = found.string.endswith(_PNG_CHUNK, 0, found.start())
+    for position, end in ((0, start), (start + (20 if has_crc else 16), file.seek(0, 2))):
         file.seek(position)
         for block in range(position, end, 1 << 20):
             digest.update(file.read(min(1 << 20, end - block)))
     file.seek(start)
     seal = digest.hexdigest()[:16].encode()
-    return seal + zlib.crc32(_PNG_CHUNK + found[0][:-16] + seal).to_bytes(4) if in_png else seal
+    return seal + zlib.crc32(_PNG_CHUNK + found[0][:-16] + seal).to_bytes(4) if has_crc else seal
 
 
-def _append(file: BinaryIO, format: formats.Format, text: bytes) -> None:
-    ending = 0
-    if format is formats.JPEG:
-        text, ending = b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text, 2
-    elif format is formats.PNG:
-        text, ending = struct.pack(">I", len(_PNG_CHUNK + text) - 4) + _PNG_CHUNK + text + bytes(4), 12
-    elif format is formats.AVIF:
-        text = struct.pack(">I", len(text) + 8) + b"free" + text
-    elif format is formats.WEBP:
-        text = b"RDTL" + struct.pack("<I", len(text)) + text + bytes(len(text) % 2)
+def at_end(file: BinaryIO, text: bytes, ending: int = 0) -> int:
+    """Before the last `ending` bytes. Gives the file's new size."""
     position = file.seek(-ending, 2)
     last_bytes = file.read()
     file.seek(position)
-    size = position + file.write(text + last_bytes)
-    if format in (formats.WEBP, formats.BMP):  # their headers give the file's size
-        file.seek(4 if format is formats.WEBP else 2)
-        file.write(struct.pack("<I", size - 8 if format is formats.WEBP else size))
+    return position + file.write(text + last_bytes)
+
+
+def in_jpeg(file: BinaryIO, text: bytes) -> None:
+    at_end(file, b"\xff\xfe" + struct.pack(">H", len(text) + 2) + text, 2)
+
+
+def in_png(file: BinaryIO, text: bytes) -> None:
+    at_end(file, struct.pack(">I", len(_PNG_CHUNK + text) - 4) + _PNG_CHUNK + text + bytes(4), 12)
+
+
+def in_avif(file: BinaryIO, text: bytes) -> None:
+    at_end(file, struct.pack(">I", len(text) + 8) + b"free" + text)
+
+
+def in_webp(file: BinaryIO, text: bytes) -> None:
+    size = at_end(file, b"RDTL" + struct.pack("<I", len(text)) + text + bytes(len(text) % 2))
+    file.seek(4)
+    file.write(struct.pack("<I", size - 8))
+
+
+def in_bmp(file: BinaryIO, text: bytes) -> None:
+    size = at_end(file, text)
+    file.seek(2)
+    file.write(struct.pack("<I", size))
+
+
+def in_header(file: BinaryIO, text: bytes) -> None:
+    """Where the saver has put it already."""

@@ -12,8 +12,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, SAMPLEFORMAT, TIFF,
 
 from redetail.errors import InputError
 from redetail.imaging.exif import MAKER_NOTE_LOST, exif_of_tiff
-from redetail.imaging.formats import Format
-from redetail.imaging.metadata import blob_fields
+from redetail.imaging.metadata import PHOTOSHOP, blob_fields
 from redetail.imaging.photo import SCREEN_RESOLUTION, Header, Photo, widened
 from redetail.imaging.vips import source
 from redetail.imaging.vips_reader import to_photo
@@ -34,10 +33,10 @@ _IN_LIBVIPS = {
     "DEFLATE",
     "PACKBITS",
 }
-_CARRIED_TAGS = "Orientation", "XMP", "IPTCNAA", "InterColorProfile"
+_CARRIED_TAGS = "Orientation", "XMP", "InterColorProfile"
 
 
-def open_tiff(path: Path, format: Format) -> Header:
+def open_tiff(path: Path) -> Header:
     with TiffFile(path) as tiff:
         pages = _full_size_pages(tiff)
         page, frames = pages[0], sum(page.imagedepth for page in pages)
@@ -50,7 +49,7 @@ def open_tiff(path: Path, format: Format) -> Header:
     if page.compression not in TIFF.DECOMPRESSORS:
         raise InputError(f"redetail does not read its compression ({page.compression!r}); save it with LZW or ZIP")
     width, height = (page.imagelength, page.imagewidth) if turned else (page.imagewidth, page.imagelength)
-    return Header(path, format, width, height, frames, False, lambda: _decode(path))
+    return Header(width, height, frames, False, lambda: _decode(path))
 
 
 def _full_size_pages(tiff: TiffFile) -> list[TiffPage]:
@@ -66,6 +65,7 @@ def _full_size_pages(tiff: TiffFile) -> list[TiffPage]:
 def _decode(path: Path) -> Photo:
     with TiffFile(path) as tiff:
         page = _full_size_pages(tiff)[0]
+        captions = _captions(page)
         # Writers of a single strip often misstate its length.
         if len(page.dataoffsets) > 1 and np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size:
             raise EOFError("its pixels run past its end")
@@ -82,10 +82,21 @@ def _decode(path: Path) -> Photo:
     if "XResolution" not in page.tags:
         photo.resolution = SCREEN_RESOLUTION
     exif, lost_maker_note = exif_of_tiff(path)
-    photo.fields |= blob_fields(exif=exif)
-    photo.notes += ["its extra channel, which is not transparency, was left out"] * spare
-    photo.notes += [MAKER_NOTE_LOST] * lost_maker_note
+    photo.fields |= blob_fields(exif=exif, iptc=captions)
+    if spare:
+        photo.notes.append("its extra channel, which is not transparency, was left out")
+    if lost_maker_note:
+        photo.notes.append(MAKER_NOTE_LOST)
     return photo
+
+
+def _captions(page: TiffPage) -> bytes:
+    """IPTC as it lies in the file. Its tag is often typed as numbers, whose bytes a decoder would swap."""
+    for name, prefix in {"IPTCNAA": b"", "ImageResources": PHOTOSHOP}.items():
+        if tag := page.tags.get(name):
+            page.parent.filehandle.seek(tag.valueoffset)
+            return prefix + page.parent.filehandle.read(tag.valuebytecount)
+    return b""
 
 
 def _suits_libvips(page: TiffPage) -> bool:

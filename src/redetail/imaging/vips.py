@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,9 @@ def to_array(image: pyvips.Image) -> NDArray[Any]:
 
 
 def cause_of(error: BaseException) -> str:
-    lines = str(error.detail or "").strip().splitlines() if isinstance(error, pyvips.Error) else []
+    """In words that mean something without the library's source, or else empty."""
+    if not isinstance(error, pyvips.Error):
+        return "" if isinstance(error, LookupError | TypeError | AttributeError | struct.error) else first_line(error)
+    causes = (line.rpartition(": ")[2].strip() for line in str(error.detail or "").splitlines())
     # libheif finds the end of any file by seeking past it.
-    return next((line for line in lines if "bad seek" not in line), first_line(error))
+    return next((cause for cause in causes if cause and not re.search("bad seek|_|libspng|libpng", cause)), "")

@@ -1,7 +1,9 @@
 """Keeps XMP true to the output. It is edited as text, so that all else in it stays byte for byte."""
 
+import json
 import re
 from collections.abc import Callable
+from fractions import Fraction
 
 # These describe a video, a gain map, a depth map or more XMP, which lay elsewhere in the old file.
 _ABOUT_LOST_PARTS = (
@@ -13,6 +15,25 @@ _PANORAMA = {
     b"CroppedAreaImageWidth": b"FullPanoWidth|CroppedAreaLeft",
     b"CroppedAreaImageHeight": b"FullPanoHeight|CroppedAreaTop",
 }
+
+
+def as_utf8(xmp: bytes) -> bytes:
+    """It may be UTF-16 or UTF-32, which its first bytes show as they do in JSON. Most formats take only UTF-8."""
+    encoding = json.detect_encoding(xmp)
+    return xmp if encoding.startswith("utf-8") else xmp.decode(encoding, "replace").rstrip("\0").encode()
+
+
+def joined(xmp: bytes, extension: bytes) -> bytes:
+    """One packet, with the descriptions of a JPEG's extended XMP too."""
+    body = re.search(rb"(?s)<rdf:RDF[^>]*>(.*)</rdf:RDF>", extension)
+    return xmp.replace(b"</rdf:RDF>", body[1] + b"</rdf:RDF>", 1) if body else xmp
+
+
+def with_density(xmp: bytes, dpi: float) -> bytes:
+    fraction = b"%d/%d" % Fraction(dpi).limit_denominator(1000).as_integer_ratio()
+    return _set(
+        re.sub(_value(b"tiff:[XY]Resolution", rb"[\d./]+"), rb"\g<1>" + fraction, xmp), b"tiff:ResolutionUnit", 2
+    )
 
 
 def resized(xmp: bytes, width: int, height: int) -> bytes:

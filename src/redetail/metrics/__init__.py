@@ -28,6 +28,11 @@ def psnr_b(output: Tensor, target: Tensor) -> float:
     )
 
 
+def tone_error(output: Tensor, target: Tensor) -> float:
+    """The mean error that a blur of 10 pixels leaves, in levels of 255."""
+    return 255 * blur(output - target, 10).abs().mean().item()
+
+
 def ssim(output: Tensor, target: Tensor) -> float:
     """Wang's SSIM, over the positions where its 11×11 Gaussian fits."""
     edge = SSIM_WINDOW // 2

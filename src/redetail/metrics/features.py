@@ -18,7 +18,7 @@ _MEAN_AND_DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def imagenet_input(image: Tensor) -> Tensor:
-    statistics = _MEAN_AND_DEVIATION.to(image, non_blocking=True)
+    statistics = _MEAN_AND_DEVIATION.to(image, non_blocking=image.is_cuda)
     return (with_channels(image, 3) - statistics[0]) / statistics[1]
 
 

@@ -6,10 +6,10 @@ from redetail.networks.atd.unet import ATDU
 from redetail.networks.base import Network
 from redetail.networks.darts.aligned import AlignedDARTS
 from redetail.networks.darts.blender import Blender
-from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.darts.config import AlignedConfig, BlenderConfig, DARTSConfig
 from redetail.networks.darts.paper import DARTS
 
-Config = ATDConfig | UNetConfig | DARTSConfig
+Config = ATDConfig | UNetConfig | DARTSConfig | BlenderConfig | AlignedConfig
 
 
 def build(config: Config) -> Network:
@@ -19,4 +19,8 @@ def build(config: Config) -> Network:
         case UNetConfig():
             return ATDU(config)
         case DARTSConfig():
-            return {"unaligned": DARTS, "aligned": AlignedDARTS, "blended": Blender}[config.reference](config)
+            return DARTS(config)
+        case BlenderConfig():
+            return Blender(config)
+        case AlignedConfig():
+            return AlignedDARTS(config)

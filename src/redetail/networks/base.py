@@ -30,7 +30,11 @@ class Network(nn.Module):
     @property
     def single_image(self) -> "Network | None":
         """The network, or the part of it, that works without a reference."""
-        return None if self.config.reference else self
+        return None if self.config.needs_reference else self
+
+    def at_scale(self, scale: int) -> "Network":
+        """With only the head for one of `config.scales`. It shares this network's parameters."""
+        return self
 
 
 def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:

@@ -7,6 +7,8 @@ import torch
 from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
+from redetail.errors import InputError
+
 Pixels = NDArray[Any]
 
 
@@ -31,11 +33,17 @@ def quantise(image: Tensor) -> Tensor:
     return (image.clamp(0, 1) * 255).round() / 255
 
 
+def ramp(x: Tensor, start: float, end: float) -> Tensor:
+    """0 up to `start`, and 1 from `end` on: a threshold at which nothing jumps."""
+    return ((x - start) / (end - start)).clamp(0, 1)
+
+
 def grey(image: Tensor) -> Tensor:
     """Full-range BT.601 luma of [..., 3, H, W]. A grey image comes back as it is."""
     if image.shape[-3] == 1:
         return image
-    return (image * image.new_tensor([0.299, 0.587, 0.114])[:, None, None]).sum(-3, keepdim=True)
+    red, green, blue = image.split(1, -3)
+    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
 def with_channels(image: Tensor, channels: int) -> Tensor:
@@ -45,3 +53,10 @@ def with_channels(image: Tensor, channels: int) -> Tensor:
 def colour_of(pixels: Pixels) -> Pixels:
     """HWC pixels without their alpha."""
     return pixels[..., : 3 if pixels.shape[2] > 2 else 1]
+
+
+def check_pair(name: str, input_size: tuple[int, ...], target_size: tuple[int, ...], scale: int) -> None:
+    """Sizes are (height, width). A target may have a few more pixels than its input covers."""
+    (height, width), (needed_height, needed_width) = input_size, (side // scale for side in target_size)
+    if (height, width) != (needed_height, needed_width):
+        raise InputError(f"{name}: its input is {width}×{height}, where ×{scale} needs {needed_width}×{needed_height}")

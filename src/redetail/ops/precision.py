@@ -1,6 +1,7 @@
 """Keeps the few steps that need it out of autocast's reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -19,3 +20,14 @@ def full_precision(function: Callable[..., Result], *inputs: Tensor) -> Result:
         return function(*inputs)
     with torch.autocast(inputs[0].device.type, enabled=False):
         return function(*[x.float() for x in inputs])
+
+
+@contextmanager
+def fp32_by_default() -> Iterator[None]:
+    """A caller may have made float64 torch's default, and pictures are worked on in fp32."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

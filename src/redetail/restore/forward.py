@@ -23,13 +23,13 @@ def forward(network: Network, images: Tensor, guidance: list[Tensor], note: Call
 
 
 def _finite(network: Network, inputs: list[Tensor], note: Callable[[str], None]) -> Tensor:
-    device, precision = next(network.parameters()).device, backend_of(network).precision
-    inputs = [tensor.to(device) for tensor in inputs]
+    weight, precision = next(network.parameters()), backend_of(network).precision
+    inputs = [tensor.to(weight) for tensor in inputs]
     result: Tensor = network(*inputs).float().cpu()
     if not result.sum().isfinite() and precision != "fp32":
         note(f"{precision} overflowed, so some tiles were redone in fp32")
         with in_fp32(network):
-            result = network(*inputs).cpu()
+            result = network(*inputs).float().cpu()
     if not result.sum().isfinite():
         raise InputError("the model gives numbers that are not finite, even in fp32; try another model")
     return result

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.align.matches import Matches
-from redetail.align.reference import Reference
+from redetail.align.reference import COPY, Reference
 from redetail.errors import require
 from redetail.networks.base import Network
 from redetail.networks.darts.evidence import CELL, evidence_for
@@ -15,10 +15,9 @@ from redetail.ops.pixels import Pixels, grey, to_tensor, with_channels
 from redetail.ops.resize import blur, mirror_to, resize
 from redetail.restore.alpha import spread_visible
 from redetail.restore.forward import forward
-from redetail.restore.tiles import Tiling, run_tiled
+from redetail.restore.tiles import Place, Tiling, run_tiled
 
 Enlarge = Callable[[Tensor], Tensor]  # of one image, [C, H, W]
-Place = tuple[slice, slice]  # rows and columns of the input
 
 _PIECES = Tiling(128, margin=8, blend=4)  # in cells of the evidence
 
@@ -32,10 +31,14 @@ class Guide:
     def improved(self, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> Tensor:
         return single
 
+    def taken(self) -> dict[Reference, Tensor]:
+        """How much of the result is each reference's, at each pixel of the input: [1, H, W], in 0..255."""
+        return {}
+
     @property
-    def helped(self) -> bool:
-        """Known once every tile is done."""
-        return True
+    def causes(self) -> dict[Reference, str]:
+        """Why a reference is of no use, where that is known."""
+        return {}
 
 
 class Unaligned(Guide):
@@ -44,6 +47,10 @@ class Unaligned(Guide):
     def __init__(self, pixels: Pixels, references: Sequence[Reference], scale: int) -> None:
         require(len(references) == 1, "the paper's DARTS takes one reference; an aligned model takes several")
         self._size, self._reference, self._scale = pixels.shape[:2], references[0].read(), scale
+        self._taken = {references[0]: torch.tensor(255, dtype=torch.uint8).expand(1, *self._size)}
+
+    def taken(self) -> dict[Reference, Tensor]:
+        return self._taken
 
     def inputs(self, place: Place) -> list[Tensor]:
         crop = []
@@ -55,22 +62,20 @@ class Unaligned(Guide):
 
 
 class Matched(Guide):
-    taken: Tensor  # for each pixel of the input, from 0 to 1: how much of the result is the references'
+    def __init__(self, matches: Matches, taken: Tensor) -> None:
+        self.matches, self._taken = matches, taken
 
-    def __init__(self, matches: Matches) -> None:
-        self.matches = matches
+    def taken(self) -> dict[Reference, Tensor]:
+        levels = (255 * self._taken).round().byte()
+        return {reference: levels * mask for reference, mask in self.matches.source_masks().items()}
 
     @property
-    def helped(self) -> bool:
-        return bool((self.taken > 0.2).float().mean() > 0.002)
+    def causes(self) -> dict[Reference, str]:
+        return dict.fromkeys(self.matches.copies, COPY)
 
 
 class Aligned(Matched):
     """For a network that has an enlarger of its own."""
-
-    def __init__(self, matches: Matches) -> None:
-        super().__init__(matches)
-        self.taken = matches.confidence_map()
 
     def inputs(self, place: Place) -> list[Tensor]:
         return list(self.matches.render(*place))
@@ -78,17 +83,17 @@ class Aligned(Matched):
 
 class Blended(Matched):
     def __init__(self, matches: Matches, blender: Network) -> None:
-        super().__init__(matches)
-        self._blender, self.taken = blender, torch.zeros(1, *matches.size)
+        super().__init__(matches, torch.zeros(1, *matches.size))
+        self._blender = blender
 
     def improved(self, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> Tensor:
         if not self.matches.any_near(*place):
             return single
-        warped, imagined, evidence = offer(self.matches, single, image, place, enlarge)
-        result = self._blended([single, warped, imagined], evidence)
+        warped, predicted, evidence = blender_inputs(self.matches, single, image, place, enlarge)
+        result = self._blended([single, warped, predicted], evidence)
         way, gone = grey(warped) - grey(single), grey(result - single)
         along, length = blur(F.avg_pool2d(torch.cat([gone * way, way * way]), self.matches.scale), 1.0)
-        self.taken[0][place] = (along / (length + 1e-6)).clamp(0, 1)
+        self._taken[0][place] = (along / (length + 1e-6)).clamp(0, 1)
         return result
 
     def _blended(self, pictures: list[Tensor], evidence: Tensor) -> Tensor:
@@ -109,7 +114,7 @@ class Blended(Matched):
         ]
 
 
-def offer(matches: Matches, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> list[Tensor]:
+def blender_inputs(matches: Matches, single: Tensor, image: Tensor, place: Place, enlarge: Enlarge) -> list[Tensor]:
     """What a blender takes beside `single`, the plain enlargement of `image`, which is that `place` of the input."""
     warped, confidence = matches.render(*place)
     warped = with_channels(warped, len(image))
@@ -123,10 +128,10 @@ def guide_for(
     network: Network, pixels: Pixels, references: Sequence[Reference], scale: int, advance: Callable[[float], None]
 ) -> Guide:
     """`network` is the one that takes the references."""
-    if network.config.reference == "unaligned":
+    if not references or network.config.kind == "darts":
         advance(1)
-        return Unaligned(pixels, references, scale)
+        return Unaligned(pixels, references, scale) if references else Guide()
     image = to_tensor(pixels)
     colour = image if len(image) in (1, 3) else spread_visible(image[:-1], image[-1:])
     matches = Matches(colour, references, scale, advance)
-    return Aligned(matches) if network.config.reference == "aligned" else Blended(matches, network)
+    return Blended(matches, network) if network.config.kind == "blender" else Aligned(matches, matches.confidence_map())

@@ -15,10 +15,10 @@ REACH = 0.5  # of a step: rounding moved no coefficient farther
 NETWORK_ERROR = 3.0  # levels; steps much finer than a network's own error are better left alone
 DOUBT = 0.6  # of a step: a block that the network would move this far on average is trusted by half
 
-_TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+_TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]]).float()
 _FREQUENCIES = torch.arange(BLOCK)[:, None]
 _DCT = torch.cos((torch.arange(BLOCK) + 0.5) * _FREQUENCIES * math.pi / BLOCK) * (2 - (_FREQUENCIES == 0) * 1.0).sqrt()
-_DCT = _DCT / BLOCK**0.5
+_DCT = _DCT.float() / BLOCK**0.5
 
 
 def was_coarser_before(colour: Pixels, tables: JpegTables) -> bool:
@@ -40,7 +40,7 @@ def _blockiness(levels: Tensor) -> float:
 
 def bounded(result: Tensor, image: Tensor, tables: JpegTables, corner: tuple[int, int]) -> Tensor:
     """`image` is the [C, H, W] part of a decoded JPEG that starts at `corner`, and `result` its repair."""
-    matrix = _TO_YCBCR if len(image) == 3 else torch.ones(1, 1)
+    matrix = _TO_YCBCR if len(image) == 3 else image.new_ones(1, 1)
     changes = torch.einsum("pc,chw->phw", matrix, result - image) * 255
     start = (corner[0] + tables.offset[0], corner[1] + tables.offset[1])
     allowed = torch.zeros_like(changes)

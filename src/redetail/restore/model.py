@@ -1,49 +1,54 @@
 """`redetail.load`, and the model that it gives."""
 
-import copy
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from redetail.align.reference import Reference
-from redetail.backends import choose_backend, choose_device, prepare
+from redetail.backends import DTYPES, choose_backend, choose_device, prepare
 from redetail.errors import require
 from redetail.imaging.jpeg import JpegTables
 from redetail.networks.base import Network
 from redetail.ops.pixels import Pixels
-from redetail.restore.chooser import is_damaged
-from redetail.restore.guides import Guide, guide_for
-from redetail.restore.run import Run, Treatment
-from redetail.restore.tiles import Tiling
-from redetail.weights.catalogue import default_model, default_models
+from redetail.ops.precision import fp32_by_default
+from redetail.restore.assistance import Assistance
+from redetail.restore.restoration import Restoration, Treatment
+from redetail.restore.tiles import DEFAULT_TILE, GRID, Tiling
+from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL
+from redetail.weights.card import Guard
 from redetail.weights.locate import locate
+from redetail.weights.other_architectures import OtherNetwork
 from redetail.weights.reading import read_checkpoint
 
 MATCHING = 0.5  # the share of a photo's progress that finding its matches counts for
 
 
+@dataclass(repr=False, eq=False)
 class Model:
     """A network that is ready for images. Make one with `load`.
 
     Attributes:
         name: The catalogue name, or the file's name.
-        task: "upscale", "reference", "denoise", "dejpeg", or "restore" where the file does not say.
+        task: The command that it is for, or "reference". It is "restore" where a same-size model's file does not say.
         scale: How many times as large the output is.
         assumed: A sentence on the settings that another project's checkpoint does not show, or an empty string.
         network: An `nn.Module` that takes NCHW in 0..1, of any size. Its output is not clamped.
             A reference model's takes more.
     """
 
-    def __init__(
-        self, network: Network, name: str, task: str, guarded: bool, load_another: Callable[[str], "Model"]
-    ) -> None:
-        self.network, self.name, self.task, self._guarded = network, name, task, guarded
-        self._load_another = load_another  # on the same device and engine
-        self.scale, self.assumed = network.config.scale, ""
+    network: Network
+    name: str
+    task: str
+    scale: int
+    assumed: str
+    _scales: tuple[int, ...]  # all that its file has
+    _guards: tuple[Guard, ...]
+    _loader: "Loader"  # for the models that work beside it
 
     def __repr__(self) -> str:
         return f"<redetail.Model {self.name}: {self.task} ×{self.scale}>"
@@ -59,17 +64,18 @@ class Model:
     ) -> Pixels:
         """Restore HW or HWC pixels: uint8, uint16, or float in 0..1. The same type and channels come back.
 
-        A second or fourth channel is alpha. `ref` holds sharp photos of the same thing, for an enlarger. `tile` is
-        the side of the pieces that a large image is cut into; 0 is one piece. `strength` goes from 0, which
+        A second or fourth channel is alpha. `ref` holds other photos of the scene: frames of a burst, or sharper ones.
+        `tile` is the side of the pieces that a large image is cut into; 0 is one piece. `strength` goes from 0, which
         removes nothing, to 1. With `wrap`, opposite edges meet, as in a tileable texture.
         """
         image = _checked(pixels, "pixels")
         photos = [ref] if isinstance(ref, np.ndarray) and ref.ndim < 4 else list(() if ref is None else ref)
-        references = [Reference(_checked(photo, "a reference")) for photo in photos]
+        references = [Reference(_checked(photo, "a reference"), f"reference {i}") for i, photo in enumerate(photos, 1)]
         check_references(self, len(references))
-        run = start_run(self, image, tile, references, strength=strength, wrap=wrap)
-        result = run.whole()
-        for note in run.notes:
+        with fp32_by_default():
+            restoration = start(self, image, tile, references, strength=strength, wrap=wrap)
+            result = restoration.result()
+        for note in restoration.notes:
             warnings.warn(note, stacklevel=2)
         return result[..., 0] if np.ndim(pixels) == 2 else result
 
@@ -81,6 +87,8 @@ def load(
     engine: str = "auto",
     *,
     group_size: int | None = None,
+    scale: int | None = None,
+    guards: bool = True,
 ) -> Model:
     """Open a catalogue name, a checkpoint file, or `hf://owner/repo/file`.
 
@@ -89,32 +97,57 @@ def load(
         precision: "auto", "fp32", "int16", "bf16" or "fp16".
         engine: "auto", "torch" or "native".
         group_size: The paper's n_s, for a checkpoint that was trained with an unusual one.
+        scale: For a model that has several, as "atd-general" has 1 to 4. By default its usual one.
+        guards: False leaves out the steps that the model's card names around its network.
     """
-    chosen_device = choose_device(device)
-    backend = choose_backend(chosen_device, precision, engine)
-    checkpoint = read_checkpoint(locate(model), group_size, any_architecture=True)
-    network = checkpoint.network.to(chosen_device).eval()
-    require(network.config.channels in (1, 3), f"{model}: it takes {network.config.channels} channels, not grey or RGB")
-    prepare(network, backend)
-    # Only what redetail trained has a recipe. Other people's models give exactly what their authors' code gives.
-    guarded = bool(checkpoint.card.recipe)
-    loaded = Model(network, Path(model).name, checkpoint.card.task, guarded, _Loader(device, precision, engine))
-    loaded.assumed = checkpoint.assumed
+    loader = Loader(device, precision, engine, guards)
+    with fp32_by_default():
+        loaded = loader.open(model, scale, group_size)
+    require(scale in (None, loaded.scale), f"{loaded.name} has no ×{scale}; it works at ×{loaded.scale}")
+    for note in loader.notes:
+        warnings.warn(note, stacklevel=2)
     return loaded
 
 
-class _Loader:
-    def __init__(self, *settings: str) -> None:
-        self._settings = settings
-        self._loaded: dict[str, Model] = {}
+@dataclass
+class Loader:
+    """Opens models on one device and engine, each once."""
 
-    def __call__(self, name: str) -> Model:
-        if name not in self._loaded:
-            self._loaded[name] = load(name, *self._settings)
-        return self._loaded[name]
+    device: str = "auto"
+    precision: str = "auto"
+    engine: str = "auto"
+    guards: bool = True
+    notes: list[str] = field(default_factory=list)
+    _opened: dict[object, Model] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._device = choose_device(self.device, self.precision, self.engine, self.notes.append)
+        self._backend = choose_backend(self._device, self.precision, self.engine)
+
+    def open(self, name: str | os.PathLike[str], scale: int | None = None, group_size: int | None = None) -> Model:
+        """A model that lacks that scale keeps its own."""
+        if (key := (name, scale, group_size)) not in self._opened:
+            self._opened[key] = self._read(name, scale, group_size)
+        return self._opened[key]
+
+    def _read(self, name: str | os.PathLike[str], wanted: int | None, group_size: int | None) -> Model:
+        checkpoint = read_checkpoint(locate(name), group_size, any_architecture=True)
+        config, card = checkpoint.network.config, checkpoint.card
+        require(config.channels in (1, 3), f"{name}: it takes {config.channels} channels, not grey or RGB")
+        scale = wanted if wanted in ((2, 3, 4) if config.kind == "blender" else config.scales) else config.scale
+        network = checkpoint.network.to(self._device).eval().at_scale(scale)
+        if isinstance(network, OtherNetwork):
+            usable = self.precision in ("auto", *network.precisions)
+            require(usable, f"{name}: its architecture runs in {' or '.join(network.precisions)}, not {self.precision}")
+            network.to(DTYPES.get(self.precision, DTYPES["fp32"]))
+        else:
+            prepare(network, self._backend)
+        task = card.task if (scale > 1) == (config.scale > 1) else "upscale" if scale > 1 else "restore"
+        guards = card.guards if self.guards else ()
+        return Model(network, Path(name).name, task, scale, checkpoint.assumed, config.scales, guards, self)
 
 
-def start_run(
+def start(
     model: Model,
     pixels: Pixels,
     tile: int | None = None,
@@ -124,52 +157,42 @@ def start_run(
     strength: float = 1.0,
     wrap: bool = False,
     jpeg: JpegTables | None = None,
-) -> Run:
-    """Finds the matches, if there are references. `jpeg` holds the tables of the file that `pixels` came from."""
+) -> Restoration:
+    """Aligns the references, if there are any. `jpeg` holds the tables of the file that `pixels` came from."""
     require(not (references and wrap), "wrapped edges cannot be used with a reference")
-    enlarger = without_reference(model, pixels) if _blends(model) else model
-    treatment = Treatment(enlarger._guarded, strength, wrap, jpeg if model.task == "dejpeg" else None)
-    tiling, guide, rest = tiling_of(tile), Guide(), 1.0
+    worker = without_reference(model) if model.network.config.kind == "blender" else model
+    treatment, tiling = Treatment(worker._guards, strength, jpeg), _tiling(worker.network, tile, wrap)
+    assistance, rest = Assistance(), 1.0
     if references:
-        taker = model if model.network.config.reference else model._load_another(default_model("reference"))
-        guide = guide_for(taker.network, pixels, references, model.scale, lambda share: advance(share * MATCHING))
+        assistance = Assistance.find(pixels, references, _taker(model), model.scale, lambda x: advance(x * MATCHING))
         rest -= MATCHING
-    return Run(enlarger.network, pixels, tiling, guide, lambda share: advance(share * rest), treatment)
+    return Restoration(worker.network, pixels, tiling, treatment, assistance, lambda share: advance(share * rest))
 
 
 def check_references(model: Model, count: int) -> None:
-    require(model.scale > 1 or not count, f"{model.name} takes no reference, since it keeps the size")
-    require(count or not model.network.config.reference, f"{model.name} needs a reference photo; give one with --ref")
+    needs = model.network.config.needs_reference
+    require(count or not needs, f"{model.name} needs a reference photo; give one with --ref")
 
 
-def without_reference(model: Model, pixels: Pixels) -> Model:
-    """The model itself, its own enlarger, or else the one that `upscale` would choose."""
+def without_reference(model: Model) -> Model:
+    """The model itself, its own enlarger, or else the general one."""
     if base := model.network.single_image:
-        return Model(base, model.name, "upscale", model._guarded, model._load_another)
-    return model._load_another(default_model("upscale", model.scale, is_damaged(pixels)))
+        return replace(model, network=base)
+    return model._loader.open(GENERAL_MODEL, model.scale)
 
 
-def companions(model: Model, references: int) -> list[str]:
-    """The bundled models that a run of this one may call on."""
-    if _blends(model):
-        return default_models("upscale", model.scale)
-    return [default_model("reference")] if references and not model.network.config.reference else []
+def _taker(model: Model) -> Network | None:
+    """The network that takes detail from a sharper photo."""
+    if model.network.config.needs_reference:
+        return model.network
+    return model._loader.open(REFERENCE_MODEL).network if model.scale > 1 else None
 
 
-def at_scale(model: Model, scale: int) -> Model:
-    """A model that blends works at any scale. Any other keeps its own."""
-    if _blends(model):
-        model = copy.copy(model)
-        model.scale = scale
-    return model
-
-
-def _blends(model: Model) -> bool:
-    return model.network.config.reference == "blended"
-
-
-def tiling_of(tile: int | None) -> Tiling:
-    return Tiling() if tile is None else Tiling(tile)
+def _tiling(network: Network, tile: int | None, wrap: bool) -> Tiling:
+    if tile is None:
+        tile = 0 if isinstance(network, OtherNetwork) and network.dislikes_tiles else DEFAULT_TILE
+    margin = GRID // 2 if network.config.multiple <= GRID // 2 else GRID  # a narrower one would shift the windows
+    return Tiling(tile, margin, margin // 2, wrap)
 
 
 def _checked(pixels: ArrayLike, name: str) -> Pixels:

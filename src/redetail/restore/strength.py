@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from redetail.ops.resize import resize
+from redetail.restore.guards import keep_to_surroundings
 
 PASSES = 2
 
@@ -19,4 +20,4 @@ def weakened(result: Tensor, image: Tensor, strength: float) -> Tensor:
     faithful = result
     for _ in range(PASSES):
         faithful = faithful + resize(image - resize(faithful, *image.shape[1:]), *result.shape[1:])
-    return faithful.lerp(result, strength)
+    return keep_to_surroundings(faithful, image).lerp(result, strength)  # the passes ring beside a hard edge

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from redetail.errors import require
 
-GRID = 16  # tiles start on this grid, so windows and JPEG blocks lie as they would in one piece
+GRID = 16  # tiles are cut on this grid, so windows and JPEG blocks lie as they would in one piece
 DEFAULT_TILE = 384
+
+Place = tuple[slice, slice]  # rows and columns of the input
 
 
 @dataclass(frozen=True)
@@ -33,40 +35,64 @@ class Tiling:
         count = -(-cells // (self.size // GRID))
         return [cells * i // count * GRID for i in range(count)] + [length]
 
-    def spans(self, length: int) -> list[slice]:
-        """What each tile sees, margins included."""
-        beyond = self.margin * self.wrap
-        return [
-            slice(max(-beyond, start - self.margin), min(length + beyond, end + self.margin))
-            for start, end in pairwise(self.cuts(length))
-        ]
+    def spans(self, length: int, wanted: slice) -> list[tuple[slice, slice]]:
+        """For each tile that has a part in `wanted`: what it sees, and what it gives."""
 
-    def count(self, height: int, width: int) -> int:
-        return (len(self.cuts(height)) - 1) * (len(self.cuts(width)) - 1)
+        def around(start: int, end: int, reach: int, beyond: int = 0) -> slice:
+            return slice(max(-beyond, start - reach), min(length + beyond, end + reach))
+
+        return [
+            (around(start, end, self.margin, self.margin * self.wrap), around(start, end, self.blend))
+            for start, end in pairwise(self.cuts(length))
+            if start - self.blend < wanted.stop and end + self.blend > wanted.start
+        ]
 
 
 def run_tiled(
-    run: Callable[[slice, slice], Tensor], height: int, width: int, scale: int, tiling: Tiling
+    tile: Callable[[slice, slice], Tensor],
+    height: int,
+    width: int,
+    scale: int,
+    tiling: Tiling,
+    part: Place | None = None,
 ) -> Iterator[Tensor]:
-    """`run(rows, columns)` gives [C, H, W] for that part of the input, `scale` times as large."""
+    """`tile(rows, columns)` gives [C, H, W] for that place in the input, `scale` times as large.
+
+    A `part` gets the very pixels that it has in the whole.
+    """
+    down, across = part or (slice(0, height), slice(0, width))
 
     def band(rows: slice) -> Tensor:
-        return torch.cat(list(_joined(lambda columns: run(rows, columns), width, 2, scale, tiling)), 2)
+        pieces = _joined(lambda columns: tile(rows, columns), tiling.spans(width, across), across, 2, scale)
+        out, done = None, 0
+        for piece in pieces:  # one at a time, since a band of a large photo is hundreds of megabytes
+            out = piece.new_empty(*piece.shape[:2], (across.stop - across.start) * scale) if out is None else out
+            out[..., done : done + piece.shape[2]] = piece
+            done += piece.shape[2]
+        assert out is not None
+        return out
 
-    return _joined(band, height, 1, scale, tiling)
+    return _joined(band, tiling.spans(height, down), down, 1, scale)
 
 
-def _joined(run: Callable[[slice], Tensor], length: int, axis: int, scale: int, tiling: Tiling) -> Iterator[Tensor]:
+def _joined(
+    compute: Callable[[slice], Tensor], spans: list[tuple[slice, slice]], wanted: slice, axis: int, scale: int
+) -> Iterator[Tensor]:
     """Pieces along one axis, each fading in over the end of the one before."""
+
+    def between(piece: Tensor, origin: int, start: int, stop: int) -> Tensor:
+        return piece.narrow(axis, (start - origin) * scale, (stop - start) * scale)
+
     tail = None
-    for (start, end), seen in zip(pairwise(tiling.cuts(length)), tiling.spans(length), strict=True):
-        first, last = max(0, start - tiling.blend), min(length, end + tiling.blend)
-        piece = run(seen).narrow(axis, (first - seen.start) * scale, (last - first) * scale)
+    for (seen, given), following in zip(
+        spans, [*(given.start for _, given in spans[1:]), spans[-1][1].stop], strict=True
+    ):
+        piece = compute(seen)
         if tail is not None and (overlap := tail.shape[axis]):
-            fading = (1 - (torch.arange(overlap) + 0.5) / overlap).view(-1, *[1] * (2 - axis))
-            piece.narrow(axis, 0, overlap).lerp_(tail, fading)
-        done = piece.shape[axis] if end == length else (end - tiling.blend - first) * scale
-        tail = piece.narrow(axis, done, piece.shape[axis] - done).clone()
-        if done:
-            yield piece.narrow(axis, 0, done)
+            fading = (1 - (torch.arange(overlap).to(tail) + 0.5) / overlap).view(-1, *[1] * (2 - axis))
+            piece.narrow(axis, (given.start - seen.start) * scale, overlap).lerp_(tail, fading)
+        tail = between(piece, seen.start, following, given.stop).clone()
+        start, stop = max(given.start, wanted.start), min(following, wanted.stop)
+        if start < stop:
+            yield between(piece, seen.start, start, stop)
         del piece

@@ -27,7 +27,7 @@ def main() -> None:
     flags = parser.parse_args()
     try:
         recipe = find_recipe(flags.recipe, PlainObserver().say, **{name: getattr(flags, name) for name in settings})
-        with join_processes(flags.device) as processes:
+        with join_processes(flags.device, flags.precision) as processes:
             setup = Setup(flags.output, packed_sources(flags.data), flags.data.name, processes, flags.precision)
             train(recipe, setup, PlainObserver() if processes.is_main else Observer())
     except RedetailError as error:

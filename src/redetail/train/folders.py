@@ -19,7 +19,7 @@ def find_sources(path: Path, recipe: Recipe, report: Callable[[str], None]) -> l
     if path.suffix == PACK_SUFFIX:
         return packed_sources(path)
     data = find_data(path, recipe.network.scale).without(run_folder.belongs_to_a_run)
-    if recipe.network.reference:
+    if recipe.network.needs_reference:
         lacking = [item.name for item in data.items if not item.references]
         if 0 < len(lacking) < len(data.items):
             raise UsageError(f"{path}: {lacking[0]} has no reference; give one for every image, or for none")

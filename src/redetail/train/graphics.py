@@ -90,7 +90,7 @@ def _title(random: RandomState) -> Levels:
     """Light on a dark ground."""
     ground = random.choice([0, random.uniform(0, 12), random.uniform(0, 45)]) * random.uniform(0.7, 1.2, 3)
     light = np.maximum(any_colour(random), random.uniform(60, 255))
-    return ground + (light - ground) * _lettering(random, 26, 130)
+    return np.asarray(ground + (light - ground) * _lettering(random, 26, 130))
 
 
 def _print(random: RandomState) -> Levels:

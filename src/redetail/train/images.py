@@ -11,8 +11,7 @@ import numpy as np
 
 from redetail.errors import InputError, require
 from redetail.files import atomic
-from redetail.imaging.layouts import check_pair
-from redetail.ops.pixels import Pixels
+from redetail.ops.pixels import Pixels, check_pair
 from redetail.train.recipe import Recipe
 
 SMALLEST_VALIDATION = 8  # pixels of the input
@@ -98,7 +97,7 @@ def _checked(example: Example, least: int, recipe: Recipe) -> Example:
     height, width, _ = target.shape
     if min(height, width) < least:
         raise InputError(f"{example.name}: at {width}×{height} it is too small for patches of {least}×{least}")
-    if others and not recipe.network.reference:
+    if others and not recipe.network.needs_reference:
         check_pair(example.name, others[0].shape[:2], (height, width), recipe.network.scale)
     return example
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from redetail.backends import choose_backend, prepare
+from redetail.backends.whole import without_tf32
 from redetail.errors import InputError, require
 from redetail.train import run_folder
 from redetail.train.drawings import drawings
@@ -101,8 +102,9 @@ def train(recipe: Recipe, setup: Setup, observer: Observer) -> Result:
             if stage is None or stage != recipe.stage(state.progress):
                 stage = recipe.stage(state.progress)
                 batches = training.batches(state.step, stage, processes.share(stage.batch), _workers(setup))
-            batch = [part.to(processes.device, non_blocking=True) for part in next(batches)]
-            unread.append(take_step(state, network, reconstruction, batch, stage.batch, processes, backend.dtype))
+            batch = [part.to(processes.device, non_blocking=processes.device.type == "cuda") for part in next(batches)]
+            with without_tf32(processes.device):  # in the backward pass too
+                unread.append(take_step(state, network, reconstruction, batch, stage.batch, processes, backend.dtype))
 
             saving, scoring = state.step % recipe.save_every == 0, state.step % recipe.validate_every == 0
             if batch[0].is_cuda and state.step % GPU_REPORT_EVERY and not (saving or scoring or state.progress >= 1):
@@ -184,7 +186,7 @@ def _examples(recipe: Recipe, setup: Setup, observer: Observer) -> Examples:
     examples = prepare_examples(sources, setup.validation, recipe, cache, observer.say)
     made_up = [*drawings(recipe.drawings), *facades(recipe.facades), *graphics(recipe.graphics)]
     examples.training.extend(cached(source, cache) for source in observer.track(made_up, "drawing"))
-    return with_references(examples, recipe, cache, observer) if recipe.network.reference else examples
+    return with_references(examples, recipe, cache, observer) if recipe.network.needs_reference else examples
 
 
 def _workers(setup: Setup) -> int:

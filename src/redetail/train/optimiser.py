@@ -19,16 +19,12 @@ class Muon(Optimizer):
     they are many and small.
     """
 
-    def __init__(
-        self, weights: dict[str, nn.Parameter], rate: float, weight_decay: float, decay_by_shape: bool = False
-    ) -> None:
-        """`decay_by_shape` is for runs of version 1, whose decay took the shape's factor along with the step."""
-        self._decay_by_shape = decay_by_shape
+    def __init__(self, weights: dict[str, nn.Parameter], rate: float, weight_decay: float) -> None:
         alike = defaultdict(list)
         for name, weight in weights.items():
             alike[weight.shape, name.endswith("head.last.weight")].append(weight)
         groups = [{"params": group, "gives_pixels": gives_pixels} for (_, gives_pixels), group in alike.items()]
-        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay})
+        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay, "decay_gain": 1.0})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -41,7 +37,7 @@ class Muon(Optimizer):
             updates = orthogonalise(grads.lerp_(momentum.lerp_(grads, 1 - MOMENTUM), MOMENTUM))
             rate = group["lr"] * (HEAD_RATE if group["gives_pixels"] else 1)
             shaped_rate = rate * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
-            torch._foreach_mul_(weights, 1 - (shaped_rate if self._decay_by_shape else rate) * group["weight_decay"])
+            torch._foreach_mul_(weights, 1 - rate * group["decay_gain"] * group["weight_decay"])
             torch._foreach_add_(weights, updates.reshape(-1, *weights[0].shape).unbind(), alpha=-shaped_rate)
 
 
@@ -59,7 +55,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Optimisers:
     """Those that a recipe asks for, stepped as one."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe, decay_by_shape: bool = False) -> None:
+    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
         self.parameters = list(trained.values())
         matrices = {name for name in trained if recipe.optimiser == "muon" and _suits_muon(name, trained[name])}
@@ -67,7 +63,7 @@ class Optimisers:
         self._all: list[Optimizer] = [AdamW(rest, fused=True)]
         if matrices:
             weights = {name: trained[name] for name in sorted(matrices)}
-            self._all.append(Muon(weights, recipe.rate, recipe.weight_decay, decay_by_shape))
+            self._all.append(Muon(weights, recipe.rate, recipe.weight_decay))
 
     def step(self, recipe: Recipe, progress: float) -> None:
         """Settings come from the recipe at every step, so that a resumed run follows a changed one."""

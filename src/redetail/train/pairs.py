@@ -2,46 +2,44 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from numpy.random import RandomState
 from torch import Tensor
 
 from redetail.align.matches import Matches
 from redetail.align.reference import Reference
+from redetail.degrade.filters import soften
 from redetail.degrade.near_misses import near_miss
-from redetail.degrade.steps import reduce
+from redetail.degrade.steps import log_uniform, reduce
 from redetail.degrade.views import another_view, through_camera
-from redetail.networks.base import Network
 from redetail.networks.darts.paper import middle
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.restore.forward import forward
-from redetail.restore.guides import offer
-from redetail.restore.model import load
+from redetail.restore.guides import blender_inputs
+from redetail.restore.model import Loader
+from redetail.tasks import GENERAL_MODEL
 from redetail.train.images import Example, Examples, Source, cached
 from redetail.train.observer import Observer
 from redetail.train.recipe import Recipe
 from redetail.train.samples import seeded
-from redetail.weights.catalogue import default_model
 
 UNRELATED = 0.15  # the share of made-up pairs whose reference shows something else, so that the gate learns to close
 EXACT = 0.15  # the share whose reference is only turned and scaled
 
 # A blender's pairs
 NEAR_MISSES = 0.4
-CLEAN = 0.4  # the share whose input is a plain reduction
+SOFT = 0.18  # the share whose reference has little or no detail to give
+CLEAN = 0.4  # the share whose input is a plain reduction; half of these go to the models for clean pictures
 SCALES = {2: 0.25, 3: 0.1, 4: 0.65}  # and their shares
 _MULTIPLE = 12  # of every scale
-
-Enlargers = Callable[[str], Network]
 
 
 def with_references(examples: Examples, recipe: Recipe, cache_folder: Path, observer: Observer) -> Examples:
     given = len(examples.training[0].files) > 1
-    enlargers = cache(lambda name: load(name, "cpu").network)
+    enlargers = Loader("cpu")
 
     def prepared(group: list[Example], count: int) -> list[Example]:
         sources = _given(group, recipe, enlargers) if given else _made_up(group, count, recipe, enlargers)
@@ -51,10 +49,10 @@ def with_references(examples: Examples, recipe: Recipe, cache_folder: Path, obse
     return Examples(prepared(examples.training, recipe.views), held_out, examples.problems)
 
 
-def _given(examples: list[Example], recipe: Recipe, enlargers: Enlargers) -> list[Source]:
+def _given(examples: list[Example], recipe: Recipe, enlargers: Loader) -> list[Source]:
     def read(example: Example, index: int) -> list[Pixels]:
-        images = example.images()
-        return _pair(_colour(images[0]), images[index], recipe, enlargers, _random_for(example, index, recipe))
+        images, (_, pair) = example.images(), _MAKERS[recipe.network.kind]
+        return pair(_colour(images[0]), images[index], recipe, enlargers, _random_for(example, index, recipe))
 
     return [
         Source(f"{example.name} with reference {index}", str(example.files[index]), partial(read, example, index))
@@ -63,16 +61,16 @@ def _given(examples: list[Example], recipe: Recipe, enlargers: Enlargers) -> lis
     ]
 
 
-def _made_up(examples: list[Example], count: int, recipe: Recipe, enlargers: Enlargers) -> list[Source]:
+def _made_up(examples: list[Example], count: int, recipe: Recipe, enlargers: Loader) -> list[Source]:
     scale = recipe.network.scale
     least = scale * max(stage.patch for stage in recipe.stages)
-    views = _close_views if recipe.network.reference == "blended" else _any_views
+    views, pair = _MAKERS[recipe.network.kind]
 
     def read(example: Example, number: int) -> list[Pixels]:
         random = _random_for(example, number, recipe)
         scene, other = example.images()[0], examples[random.randint(len(examples))].images()[0]
         side = min(2 * least, *scene.shape[:2]) // scale * scale
-        return _pair(*views(scene, other, side, random), recipe, enlargers, random)
+        return pair(*views(scene, other, side, random), recipe, enlargers, random)
 
     chosen = [examples[number % len(examples)] for number in range(count)] if examples else []
     return [
@@ -93,7 +91,10 @@ def _close_views(scene: Pixels, other: Pixels, side: int, random: RandomState) -
     own, theirs = near_miss(own, 3, random) if random.rand() < NEAR_MISSES else (own, own)
     top, left = ((size - side) // 2 for size in own.shape[:2])
     target, view_of = _shot(own, top, left, side, random)
-    return target, view_of(theirs, clutter)
+    view = view_of(theirs, clutter)
+    if random.rand() < SOFT:
+        view = to_pixels(soften(to_tensor(view), log_uniform((1, 5), random)))
+    return target, view
 
 
 def _shot(
@@ -109,31 +110,32 @@ def _shot(
     return through_camera(_colour(scene[top : top + side, left : left + side]), realism, random), view_of
 
 
-def _pair(target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Enlargers, random: RandomState) -> list[Pixels]:
-    """The target, then what its network is given: beside the reduced target, or for a blender in its place."""
-    if recipe.network.reference == "blended":
-        return _blender_pair(target, reference, recipe, enlargers, random)
+def _paper_pair(
+    target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Loader, random: RandomState
+) -> list[Pixels]:
     target = _trimmed(target, recipe.network.scale)
-    if recipe.network.reference == "unaligned":
-        return [to_pixels(target), to_pixels(middle(_colour(reference), *target.shape[1:]))]
-    small = reduce(target, recipe.network.scale)
-    warped, confidence = Matches(small, [Reference(reference)]).render(*(slice(0, size) for size in small.shape[1:]))
-    return [to_pixels(target), to_pixels(warped, np.uint16), to_pixels(confidence, np.float32)]
+    return [to_pixels(target), to_pixels(middle(_colour(reference), *target.shape[1:]))]
 
 
 def _blender_pair(
-    target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Enlargers, random: RandomState
+    target: Tensor, reference: Pixels, recipe: Recipe, enlargers: Loader, random: RandomState
 ) -> list[Pixels]:
     target = _trimmed(target, _MULTIPLE)
     scale, damaged = int(random.choice(list(SCALES), p=list(SCALES.values()))), random.rand() >= CLEAN
     small = recipe.degradation(target, scale, random) if damaged else reduce(target, scale)
 
+    network = enlargers.open(GENERAL_MODEL if damaged or random.rand() < 0.5 else f"atd-tiny-x{scale}", scale).network
+
     def enlarge(image: Tensor) -> Tensor:
-        return forward(enlargers(default_model("upscale", scale, damaged)), image[None], [], lambda note: None)[0]
+        return forward(network, image[None], [], lambda note: None)[0]
 
     single, whole = enlarge(small), (slice(0, small.shape[1]), slice(0, small.shape[2]))
-    inputs = [single, *offer(Matches(small, [Reference(reference)], scale), single, small, whole, enlarge)]
+    inputs = [single, *blender_inputs(Matches(small, [Reference(reference)], scale), single, small, whole, enlarge)]
     return [to_pixels(target), *(image.permute(1, 2, 0).half().contiguous().numpy() for image in inputs)]
+
+
+# For each kind of network: how two views of a scene are made up, and what it is given of them.
+_MAKERS = {"darts": (_any_views, _paper_pair), "blender": (_close_views, _blender_pair)}
 
 
 def _random_for(example: Example, number: int, recipe: Recipe) -> RandomState:

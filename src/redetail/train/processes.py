@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from redetail.backends import choose_device
+from redetail.backends.choice import cpu_only
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,16 @@ class Processes:
 
 
 @contextmanager
-def join_processes(device_name: str) -> Iterator[Processes]:
+def join_processes(device_name: str, precision: str = "auto", engine: str = "auto") -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Processes(choose_device(device_name))
+        yield Processes(choose_device(device_name, precision, engine))
         return
     # Named before it is touched, or every process would also take memory on the first GPU.
-    if device_name == "cuda" or (device_name == "auto" and torch.cuda.is_available()):
+    if device_name == "cuda" or (
+        device_name == "auto" and torch.cuda.is_available() and not cpu_only(precision, engine)
+    ):
         device_name = f"cuda:{os.environ['LOCAL_RANK']}"
-    device = choose_device(device_name)
+    device = choose_device(device_name, precision, engine)
     if device.type == "cuda":
         torch.cuda.set_device(device)
     # The others wait while the main one decodes the data.

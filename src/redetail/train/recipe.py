@@ -8,7 +8,8 @@ from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Noise, Sensor
 from redetail.degrade.steps import require_shares
 from redetail.errors import require, require_positive
 from redetail.networks import Config
-from redetail.weights.card import Task
+from redetail.tasks import TASKS
+from redetail.weights.card import Guard
 
 # Far above any paper's recipe: a setting past these is a slip, which would otherwise fill the memory or the disk.
 LIMITS = {
@@ -58,6 +59,7 @@ class Recipe:
     name: str = ""
     init: str = ""  # a model to start from; tensors that do not fit start afresh
     seed: int = 0
+    guards: tuple[Guard, ...] = ()  # the steps around the network, in validation and in use
 
     # Data
     degradation: Degradation = Bicubic()  # noqa: RUF009 - frozen
@@ -137,15 +139,15 @@ class Recipe:
         keeps_size = isinstance(self.degradation, Noise | Jpeg | Camera | Sensor)
         require(scale == 1 or not keeps_size, f"degradation {kind!r} needs a network of scale 1, not {scale}")
         require(scale == 1 or not self.untouched, "untouched needs a network of scale 1")
-        require(not self.random_views or self.network.reference == "unaligned", "random_views is for the paper's DARTS")
+        require(not self.random_views or self.network.kind == "darts", "random_views is for the paper's DARTS")
+        require(self.network.kind != "aligned", "a reference model with a base cannot be trained; use darts-tiny")
         require(self.network.channels in (1, 3), "network.channels must be 1 or 3")
 
     @property
-    def task(self) -> Task:
+    def task(self) -> str:
         if self.network.scale > 1:
-            return "reference" if self.network.reference else "upscale"
-        tasks: dict[str, Task] = {"noise": "denoise", "camera": "denoise", "sensor": "denoise", "jpeg": "dejpeg"}
-        return tasks.get(self.degradation.kind, "restore")
+            return "reference" if self.network.needs_reference else "upscale"
+        return next((task.name for task in TASKS.values() if self.degradation.kind in task.degradations), "restore")
 
     @property
     def stages(self) -> list[Stage]:

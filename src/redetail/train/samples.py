@@ -86,7 +86,7 @@ class Samples(Dataset[Sample]):
 
     def _varied(self, crops: list[Tensor], scale: int, random: RandomState) -> list[Tensor]:
         recipe, alone = self.recipe, len(crops) == 1
-        if recipe.recoloured and not recipe.network.reference and random.rand() < recipe.recoloured:
+        if recipe.recoloured and not recipe.network.needs_reference and random.rand() < recipe.recoloured:
             order, gain, gamma = random.permutation(3), random.uniform(0.3, 1.2), random.uniform(0.7, 1.5)
             crops = [(with_channels(crop, 3)[order].pow(gamma) * gain).clamp(0, 1) for crop in crops]
         if recipe.softened and alone and random.rand() < recipe.softened:
@@ -102,9 +102,9 @@ class Samples(Dataset[Sample]):
         return [with_channels(crop, 1) for crop in crops] if is_grey else crops
 
     def _finish(self, crops: list[Tensor], scale: int, random: RandomState) -> Sample:
-        if self.recipe.network.reference == "blended":  # its inputs were damaged before they were matched
+        if self.recipe.network.kind == "blender":  # its inputs were damaged before they were matched
             return crops
-        if self.recipe.network.reference:
+        if self.recipe.network.needs_reference:
             return [crops[0], self.recipe.degradation(crops[0], scale, random), *crops[1:]]
         target, *ready = self._coloured(crops, random)
         degraded = ready[0] if ready else self.recipe.degradation(target, scale, random)

@@ -9,33 +9,34 @@ from redetail.errors import require
 from redetail.networks import build
 from redetail.networks.atd.heads import OneStepHead
 from redetail.networks.base import Network
+from redetail.train.lineage import Parent
 from redetail.train.recipe import Recipe
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
 
 
-def starting_network(recipe: Recipe, report: Callable[[str], None]) -> Network:
+def starting_network(recipe: Recipe, report: Callable[[str], None]) -> tuple[Network, Parent]:
     """A fresh network, with every tensor of `recipe.init` that fits it."""
     network = build(recipe.network)
     if not recipe.init:
-        return network
-    donor = read_checkpoint(locate(recipe.init)).network
-    # A reference model starts from a single-image one by taking it as its base.
-    taker = network if donor.config.reference else network.single_image or network
-    own = taker.state_dict()
-    fitting = _fitting(_resampled_heads(donor, taker), own) | _fitting(donor.state_dict(), own)
+        return network, Parent()
+    checkpoint, own = read_checkpoint(path := locate(recipe.init)), network.state_dict()
+    donor = checkpoint.network
+    if recipe.network.scales != donor.config.scales and recipe.network.scale in donor.config.scales:
+        donor = donor.at_scale(recipe.network.scale)
+    fitting = _fitting(_resampled_heads(donor, network), own) | _fitting(donor.state_dict(), own)
     require(
         2 * len(fitting) > len(own),
         f"{recipe.init}: only {len(fitting)} of the network's {len(own)} tensors fit it; "
         "leave out [network] to take its architecture too",
     )
-    taker.load_state_dict(fitting, strict=False)
+    network.load_state_dict(fitting, strict=False)
     report(f"starting from {recipe.init}: {len(fitting)} of {len(own)} tensors fit")
-    return network
+    return network, Parent.of(path, checkpoint.card)
 
 
-def _fitting(offered: dict[str, Tensor], own: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
+def _fitting(tensors: dict[str, Tensor], own: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key: value for key, value in tensors.items() if key in own and value.shape == own[key].shape}
 
 
 def _resampled_heads(donor: Network, taker: Network) -> dict[str, Tensor]:

@@ -1,189 +1,214 @@
-"""The list of photos, each with its settings and results. The page shows this and keeps nothing of its own."""
+"""The page's list of photos, each with its settings and results.
+
+A file is listed before its bytes arrive, so every command covers it. Its jobs wait until they have.
+"""
 
 import itertools
-import shutil
 import threading
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Annotated, Any, Literal
+import time
+from dataclasses import dataclass, field
+from typing import Any
 
-from fastapi import HTTPException, UploadFile
-from pydantic import BaseModel, ConfigDict, Field
-
-from redetail.batch.options import Options
-from redetail.errors import InputError, require
-from redetail.imaging.read import read_photo
-from redetail.web.jobs import Crop, Queue, WebJob
-from redetail.web.offer import Offer
-from redetail.web.pictures import THUMBNAIL_SIDE, png_of
-from redetail.web.uploads import MOST_PIXELS, Upload, in_users_terms, new_id, store
+from redetail.errors import UsageError
+from redetail.web.jobs import Crop, Job, Jobs
+from redetail.web.menus import Menus
+from redetail.web.order import Order, Settings
+from redetail.web.uploads import Upload, new_id
 
 MOST_PHOTOS = 1000
 MOST_RESULTS = 20  # of one photo
-MOST_REFERENCES = 8
+MOST_PREVIEWS = 8  # one for each window
+UNDO_SECONDS = 60
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+@dataclass(eq=False)
+class File:
+    """A photo or a reference. Until it has arrived or failed, it has neither an upload nor an error."""
 
-    task: Literal["upscale", "denoise", "dejpeg"] = "upscale"
-    scale: Annotated[int, Field(ge=2, le=8)] = 4
-    model: str = ""  # empty leaves the choice to redetail
-    strength: Annotated[float, Field(ge=0, le=1)] = 1.0
-    format: Literal["auto", "jpg", "png", "tif", "webp", "avif"] = "auto"
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An upload that has been looked at."""
-
-    upload: Upload
-    facts: dict[str, Any]  # its name and size, or why it cannot be read
+    id: str
+    name: str
+    length: int
+    upload: Upload | None = None
+    error: str | None = None
+    size: tuple[int, int] = (0, 0)
     thumbnail: bytes = b""
 
+    def state(self) -> dict[str, Any]:
+        facts = {"id": self.id, "name": self.name, "bytes": self.length, "error": self.error}
+        return facts | {"arrived": bool(self.upload), "width": self.size[0], "height": self.size[1]}
 
-@dataclass
+
+@dataclass(eq=False)
+class Result:
+    order: Order
+    files: tuple[File, ...]  # the photo, then its references
+    job: Job
+
+
+@dataclass(eq=False)
 class Entry:
-    folder: Path
-    photo: Picture
+    photo: File
     settings: Settings
-    references: list[Picture] = field(default_factory=list)
-    results: dict[str, tuple["Order", WebJob]] = field(default_factory=dict)
-    preview: tuple["Order", WebJob] | None = None
+    references: list[File] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
 
     @property
-    def order(self) -> "Order":
-        """What would be made now. Settings that the task does not use are no part of it."""
-        settings, enlarges = self.settings, self.settings.task == "upscale"
-        references = tuple(picture.upload for picture in self.references if enlarges)
-        scale = settings.scale if enlarges else None
-        return Order(settings.task, scale, settings.model, settings.strength, settings.format, references)
+    def order(self) -> Order:
+        """What would be made now."""
+        return Order.of(self.settings, [file.id for file in self.references])
 
     @property
-    def current(self) -> WebJob | None:
-        return next((job for order, job in self.results.values() if order == self.order), None)
+    def files(self) -> tuple[File, ...]:
+        """Those that `order` needs."""
+        return self.photo, *(self.references if self.order.references else ())
+
+    @property
+    def current(self) -> Result | None:
+        order = self.order
+        return next((result for result in self.results if result.order == order), None)
 
 
 @dataclass(frozen=True)
-class Order:
-    task: str
-    scale: int | None
-    model: str
-    strength: float
-    format: str
-    references: tuple[Upload, ...]
+class Removal:
+    """What was taken out of a list, and from which places."""
+
+    label: str
+    items: list[tuple[list[Any], int, Any]]
+    id: str = field(default_factory=new_id)
+    time: float = field(default_factory=time.monotonic)
 
 
 class Album:
-    """Hold `lock` around any use, except of `look_at`."""
+    """Hold `lock` around any use. A command passes over ids that it does not know, and may be given twice."""
 
-    def __init__(self, folder: Path, offer: Offer, queue: Queue) -> None:
+    def __init__(self, menus: Menus, jobs: Jobs) -> None:
         self.lock = threading.RLock()
-        self.entries: dict[str, Entry] = {}
-        self._folder, self._offer, self._queue, self._previews = folder, offer, queue, Queue()
-        self._id, self._moments, self._decoding = new_id(), itertools.count(), threading.Lock()
+        self.entries: list[Entry] = []
+        self.previews: dict[str, Result] = {}  # by their windows
+        self._menus, self._jobs, self._removals = menus, jobs, list[Removal]()
+        self._id, self._moments = new_id(), itertools.count()
 
-    def state(self) -> dict[str, Any]:
+    def state(self, window: str) -> dict[str, Any]:
         """`album` differs once the server has been restarted, and `moment` tells the later of two answers."""
-        return {"album": self._id, "moment": next(self._moments), "photos": list(map(_state, self.entries.values()))}
+        self._removals = [removal for removal in self._removals if time.monotonic() < removal.time + UNDO_SECONDS]
+        return {
+            "album": self._id,
+            "moment": next(self._moments),
+            "room": MOST_PHOTOS - len(self.entries),
+            "undo": next(({"id": last.id, "label": last.label} for last in self._removals[-1:]), None),
+            "photos": [self._state(entry, self.previews.get(window)) for entry in self.entries],
+        }
 
-    def entry(self, id: str) -> Entry:
-        if id not in self.entries:
-            raise HTTPException(404, "That photo is no longer in the list.")
-        return self.entries[id]
+    def among(self, ids: list[str]) -> list[Entry]:
+        wanted = set(ids)
+        return [entry for entry in self.entries if entry.photo.id in wanted]
 
-    def look_at(self, file: UploadFile, folder: Path) -> Picture:
-        upload = store(file, folder)
-        facts = {"id": upload.id, "name": upload.name, "bytes": upload.path.stat().st_size}
-        try:
-            with self._decoding:
-                photo = read_photo(upload.path, MOST_PIXELS)
-                height, width, _ = photo.pixels.shape
-                thumbnail = png_of(photo, THUMBNAIL_SIDE, folder)
-        except InputError as error:
-            upload.path.unlink()
-            return Picture(upload, facts | {"error": in_users_terms(error, {upload.path: upload.name})})
-        return Picture(upload, facts | {"width": width, "height": height, "error": None}, thumbnail)
+    def file(self, id: str) -> File | None:
+        """One that can still be put back counts too."""
+        removed = [item for removal in self._removals for *_, item in removal.items]
+        entries = [*self.entries, *(item for item in removed if isinstance(item, Entry))]
+        used = (file for entry in entries for result in entry.results for file in result.files)
+        listed = (file for entry in entries for file in (entry.photo, *entry.references))
+        return next((file for file in (*listed, *used, *removed) if isinstance(file, File) and file.id == id), None)
 
-    def new_folder(self) -> Path:
-        require(len(self.entries) < MOST_PHOTOS, f"The list holds at most {MOST_PHOTOS} photos; remove some first.")
-        return self._folder / new_id()
-
-    def add(self, folder: Path, photo: Picture, like: str) -> None:
-        """It starts with the settings of the photo `like`, but never with its references."""
-        settings = self.entries[like].settings if like in self.entries else Settings()
-        self.entries[photo.upload.id] = Entry(folder, photo, settings)
-
-    def change(self, entry: Entry, changes: Settings) -> None:
-        settings = entry.settings.model_copy(update=changes.model_dump(exclude_unset=True))
-        self._offer.options(settings.model)  # refuses a model that is not on offer
-        entry.settings = settings
+    def add(self, photos: list[tuple[File, Settings]]) -> None:
+        known = {entry.photo.id for entry in self.entries}
+        new = [Entry(photo, settings) for photo, settings in photos if photo.id not in known]
+        self.entries += new[: max(0, MOST_PHOTOS - len(self.entries))]
 
     def run(self, entry: Entry) -> None:
         """Nothing is made twice."""
-        if entry.photo.facts["error"] or ((current := entry.current) and current.state != "failed"):
-            return
-        if current:
-            self.remove_result(entry, current.id)
-        name = entry.photo.upload.name
-        require(len(entry.results) < MOST_RESULTS, f"{name} has {MOST_RESULTS} results; remove one first.")
-        job = self._job(entry, None)
-        entry.results[job.id] = entry.order, job
-        self._drop_preview(entry)
-        self._queue.add(job)
+        if (current := entry.current) and current.job.state == "failed":
+            entry.results.remove(current)
+        if not entry.current and not self._problem(entry):
+            taken = {result.job.tags for result in entry.results if result.order.settings == entry.order.settings}
+            numbered = (entry.order.tags + (f"_{number}" if number > 1 else "") for number in itertools.count(1))
+            job = Job(entry.order.options(self._menus), tags=next(tags for tags in numbered if tags not in taken))
+            entry.results.append(Result(entry.order, entry.files, job))
+            self._drop_previews(entry)
+            self.start_what_is_ready([entry])
 
-    def preview(self, entry: Entry, crop: Crop) -> None:
-        """It does not wait for the queue, and takes the place of any other preview."""
-        for other in self.entries.values():
-            self._drop_preview(other)
-        entry.preview = entry.order, self._job(entry, crop)
-        self._previews.add(entry.preview[1])
+    def start_what_is_ready(self, entries: list[Entry]) -> None:
+        for result in (result for entry in entries for result in entry.results):
+            job, errors = result.job, [file.error for file in result.files if file.error]
+            if job.active and not job.uploads and errors:
+                job.state, job.error = "failed", errors[0]
+            elif job.active and not job.uploads and all(uploads := [file.upload for file in result.files]):
+                self._jobs.start(job, filter(None, uploads))
 
-    def remove_result(self, entry: Entry, id: str) -> None:
-        if id in entry.results:
-            entry.results.pop(id)[1].discard()
+    def cancel(self, entry: Entry, only: str = "") -> None:
+        for result in [result for result in entry.results if result.job.active and only in ("", result.job.id)]:
+            result.job.cancel()
+            entry.results.remove(result)
 
-    def remove(self, id: str) -> None:
-        entry = self.entry(id)
-        for result in list(entry.results):
-            self.remove_result(entry, result)
-        self._drop_preview(entry)
-        shutil.rmtree(self.entries.pop(id).folder, ignore_errors=True)
+    def preview(self, entry: Entry, window: str, crop: Crop) -> None:
+        """It does not wait for the queue, and takes the place of that window's last one."""
+        for old in [window, *list(self.previews)[: 1 - MOST_PREVIEWS]]:
+            if old in self.previews:
+                self.previews.pop(old).job.cancel()
+        if all(uploads := [file.upload for file in entry.files]) and not self._obstacle(entry):
+            self.previews[window] = Result(entry.order, entry.files, Job(entry.order.options(self._menus), crop))
+            self._jobs.start(self.previews[window].job, filter(None, uploads))
 
-    def clear(self) -> None:
-        for id in list(self.entries):
-            self.remove(id)
+    def remove(self, ids: list[str]) -> None:
+        """Photos, references or finished results."""
+        wanted, items = set(ids), list[tuple[list[Any], int, Any]]()
+        for entry in reversed(self.entries):  # the last first, so that no job starts meanwhile
+            if entry.photo.id in wanted:
+                self.cancel(entry)
+                self._drop_previews(entry)
+                items.append((self.entries, self.entries.index(entry), entry))
+            items += [(entry.references, i, file) for i, file in enumerate(entry.references) if file.id in wanted]
+            items += [
+                (entry.results, i, r) for i, r in enumerate(entry.results) if r.job.id in wanted and not r.job.active
+            ]
+        for place, _, item in items:
+            place.remove(item)
+        if items:
+            self._removals.append(Removal(_label([item for *_, item in items]), items))
 
-    def close(self) -> None:
-        self.clear()
-        self._previews.close()
+    def undo(self, id: str) -> None:
+        for removal in [removal for removal in self._removals if removal.id == id]:
+            self._removals.remove(removal)
+            for place, index, item in reversed(removal.items):
+                place.insert(index, item)
 
-    def _job(self, entry: Entry, crop: Crop | None) -> WebJob:
-        id, order = new_id(), entry.order
-        return WebJob(id, entry.folder / id, entry.photo.upload, order.references, self._options(order, crop), crop)
+    def _drop_previews(self, entry: Entry) -> None:
+        for window in [window for window, preview in self.previews.items() if preview.files[0] is entry.photo]:
+            self.previews.pop(window).job.cancel()
 
-    def _options(self, order: Order, crop: Crop | None) -> Options:
-        references = [upload.path for upload in order.references]
-        return self._offer.options(
-            order.model, task=order.task, scale=order.scale, strength=order.strength, format=order.format,
-            ref=references, match_map=bool(references) and not crop,
-        )  # fmt: skip
+    def _obstacle(self, entry: Entry) -> str | None:
+        """Why its settings cannot be used."""
+        try:
+            entry.order.options(self._menus)
+        except UsageError as error:
+            return f"{str(error)[0].upper()}{str(error)[1:].rstrip('.')}."
+        return entry.photo.error or next(
+            (f"Remove a reference. {file.error}" for file in entry.files if file.error), None
+        )
 
-    @staticmethod
-    def _drop_preview(entry: Entry) -> None:
-        if entry.preview:
-            entry.preview[1].discard()
-            entry.preview = None
+    def _problem(self, entry: Entry) -> str | None:
+        is_full = not entry.current and len(entry.results) >= MOST_RESULTS
+        return self._obstacle(entry) or (f"It has {MOST_RESULTS} results; remove one first." if is_full else None)
+
+    def _state(self, entry: Entry, preview: Result | None) -> dict[str, Any]:
+        order = entry.order
+
+        def made(result: Result) -> dict[str, Any]:
+            settings = result.order.settings.model_dump() | {"references": [file.name for file in result.files[1:]]}
+            return result.job.status() | {"settings": settings, "current": result.order == order}
+
+        return entry.photo.state() | {
+            "settings": entry.settings.model_dump(),
+            "problem": self._problem(entry),
+            "references": [file.state() for file in entry.references],
+            "results": list(map(made, entry.results)),
+            "preview": made(preview) if preview and preview.files[0] is entry.photo else None,
+        }
 
 
-def _state(entry: Entry) -> dict[str, Any]:
-    def made(order: Order, job: WebJob) -> dict[str, Any]:
-        settings = asdict(order) | {"references": [upload.name for upload in order.references]}
-        return job.status() | {"settings": settings, "current": order == entry.order}
-
-    return entry.photo.facts | {
-        "settings": entry.settings.model_dump(),
-        "references": [picture.facts for picture in entry.references],
-        "results": [made(*result) for result in entry.results.values()],
-        "preview": made(*entry.preview) if entry.preview else None,
-    }
+def _label(items: list[Any]) -> str:
+    if len(items) > 1:
+        return f"{len(items)} photos"
+    (item,) = items
+    return item.photo.name if isinstance(item, Entry) else item.name if isinstance(item, File) else "a result"

@@ -1,167 +1,141 @@
-"""The routes that the page uses. Each that changes the album answers with all of its state."""
+"""The page's commands. Each answers with the album's whole state."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any, Literal
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Form, HTTPException, Query, Response, UploadFile
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi import APIRouter, Body, Depends, Header, UploadFile
+from pydantic import BaseModel, Field
 
-from redetail.errors import require
-from redetail.web.album import MOST_REFERENCES, Album, Settings
-from redetail.web.jobs import Crop, WebJob
-from redetail.web.pictures import WHOLE, Pictures
-from redetail.web.zipped import zipped
+from redetail.errors import InputError
+from redetail.imaging.read import read_photo
+from redetail.web.album import Album, File
+from redetail.web.jobs import Crop, Jobs
+from redetail.web.menus import Menus
+from redetail.web.names import shown_name
+from redetail.web.order import Settings
+from redetail.web.pictures import THUMBNAIL_SIDE, png_of
+from redetail.web.uploads import MOST_PIXELS, in_users_terms, store
 
 State = dict[str, Any]
+Text = Annotated[str, Body(embed=True, max_length=500)]
+Ids = Annotated[list[str], Body(embed=True)]
 Share = Annotated[float, Body(ge=0, le=1)]
-Offset = Annotated[int, Query(ge=0)]
-Length = Annotated[int, Query(ge=1)]
-Side = Annotated[int, Query(ge=1, le=8192)]
+Window = Annotated[str, Header(alias="X-Window", max_length=64)]
 
-_UNCHANGING = {"Cache-Control": "private, max-age=86400, immutable"}
+_MOST_LISTED = 100  # references of one photo
 
 
-def album_routes(album: Album, pictures: Pictures) -> APIRouter:
+class Chosen(BaseModel):
+    """A file that the user has chosen. The page gives it its id."""
+
+    id: Annotated[str, Field(pattern=r"^\w{8,64}$")]
+    name: str
+    bytes: int
+    settings: Settings = Settings()
+
+    def file(self) -> File:
+        return File(self.id, shown_name(self.name), self.bytes)
+
+
+def album_routes(album: Album, menus: Menus, jobs: Jobs) -> APIRouter:
     # The page ships with the server, so these are no promise to other programs.
-    router = APIRouter(prefix="/api/photos", include_in_schema=False)
+    router, decoding = APIRouter(prefix="/api/photos", include_in_schema=False), threading.Lock()
 
-    def finished(id: str, result: str) -> WebJob:
-        with album.lock:
-            entry = album.entry(id)
-            jobs = [job for _, job in (*entry.results.values(), *filter(None, [entry.preview]))]
-        if job := next((job for job in jobs if job.id == result and job.state == "done"), None):
-            return job
-        raise HTTPException(404, "That result is no longer there; run the photo again.")
+    def answering(window: Window = "") -> Callable[[], State]:
+        return lambda: album.state(window)
+
+    Answer = Annotated[Callable[[], State], Depends(answering)]
+
+    @router.get("/menus")
+    def page_menus() -> dict[str, Any]:
+        return menus.for_page() | {"defaults": Settings().model_dump()}
 
     @router.get("")
-    def state() -> State:
+    def state(answer: Answer) -> State:
         with album.lock:
-            return album.state()
+            return answer()
 
-    @router.post("")
-    def add_photo(photo: UploadFile, like: Annotated[str, Form()] = "") -> State:
-        folder = album.new_folder()
-        picture = album.look_at(photo, folder)
+    @router.post("/add")
+    def add(files: Annotated[list[Chosen], Body(embed=True)], answer: Answer) -> State:
         with album.lock:
-            album.add(folder, picture, like)
-            return album.state() | {"added": picture.upload.id}
+            album.add([(chosen.file(), chosen.settings) for chosen in files])
+            return answer()
 
-    @router.patch("")
-    def change_all(changes: Settings) -> State:
+    @router.post("/add-references")
+    def add_references(ids: Ids, files: list[Chosen], answer: Answer) -> State:
         with album.lock:
-            for entry in album.entries.values():
-                album.change(entry, changes)
-            return album.state()
+            for entry in album.among(ids):
+                known = {file.id for file in entry.references}
+                entry.references += [chosen.file() for chosen in files if chosen.id not in known]
+                del entry.references[_MOST_LISTED:]
+            return answer()
 
-    @router.delete("")
-    def remove_all() -> State:
+    @router.post("/files/{id}")
+    def receive(id: str, photo: UploadFile, answer: Answer) -> State:
         with album.lock:
-            album.clear()
-            return album.state()
+            file = album.file(id)
+        if file and not file.upload:
+            upload = store(photo, file.name, jobs.workspace)
+            try:
+                with decoding:
+                    decoded = read_photo(upload.path, MOST_PIXELS)
+                    file.thumbnail = png_of(decoded, THUMBNAIL_SIDE, jobs.workspace)
+                file.size, file.upload, file.error = (decoded.pixels.shape[1], len(decoded.pixels)), upload, None
+            except InputError as error:
+                file.error = in_users_terms(error, {upload.path: upload.name})
+        with album.lock:
+            album.start_what_is_ready(album.entries)
+            return answer()
 
-    @router.post("/results")
-    def run_all() -> State:
+    @router.post("/give-up")
+    def give_up(id: Text, error: Text, answer: Answer) -> State:
         with album.lock:
-            for entry in album.entries.values():
+            if (file := album.file(id)) and not file.upload:
+                file.error = error
+                album.start_what_is_ready(album.entries)
+            return answer()
+
+    @router.post("/change")
+    def change(ids: Ids, settings: Settings, answer: Answer) -> State:
+        with album.lock:
+            for entry in album.among(ids):
+                entry.settings = entry.settings.model_copy(update=settings.model_dump(exclude_unset=True))
+            return answer()
+
+    @router.post("/run")
+    def run(ids: Ids, answer: Answer) -> State:
+        with album.lock:
+            for entry in album.among(ids):
                 album.run(entry)
-            return album.state()
+            return answer()
 
-    @router.delete("/unfinished")
-    def cancel_all() -> State:
+    @router.post("/cancel")
+    def cancel(ids: Ids, answer: Answer, only: Text = "") -> State:
         with album.lock:
-            for entry in reversed(album.entries.values()):  # the last first, so that none starts meanwhile
-                for id in [id for id, (_, job) in entry.results.items() if job.active]:
-                    album.remove_result(entry, id)
-            return album.state()
+            for entry in reversed(album.among(ids)):  # the last first, so that none starts meanwhile
+                album.cancel(entry, only)
+            return answer()
 
-    @router.get("/results.zip")
-    def download_all() -> StreamingResponse:
+    @router.post("/preview")
+    def preview(
+        ids: Ids, x: Share, y: Share, side: Annotated[int, Body(ge=0, le=512)], answer: Answer, window: Window = ""
+    ) -> State:
         with album.lock:
-            jobs = [job for entry in album.entries.values() if (job := entry.current) and job.state == "done"]
-        parts: Iterator[bytes] = zipped([(job.facts["name"], job.files["result"]) for job in jobs])
-        attachment = {"Content-Disposition": 'attachment; filename="redetail.zip"'}
-        return StreamingResponse(parts, headers=attachment, media_type="application/zip")
+            for entry in album.among(ids)[:1]:
+                album.preview(entry, window, Crop(x, y, side or None))
+            return answer()
 
-    @router.patch("/{id}")
-    def change(id: str, changes: Settings) -> State:
+    @router.post("/remove")
+    def remove(ids: Ids, answer: Answer) -> State:
         with album.lock:
-            album.change(album.entry(id), changes)
-            return album.state()
+            album.remove(ids)
+            return answer()
 
-    @router.delete("/{id}")
-    def remove_photo(id: str) -> State:
+    @router.post("/undo")
+    def undo(id: Text, answer: Answer) -> State:
         with album.lock:
-            album.remove(id)
-            return album.state()
-
-    @router.post("/{id}/references")
-    def add_reference(id: str, photo: UploadFile) -> State:
-        entry = album.entry(id)
-        require(len(entry.references) < MOST_REFERENCES, f"A photo takes at most {MOST_REFERENCES} references.")
-        picture = album.look_at(photo, entry.folder)
-        require(not picture.facts["error"], picture.facts["error"])
-        with album.lock:
-            entry.references.append(picture)
-            return album.state() | {"added": picture.upload.id}
-
-    @router.delete("/{id}/references/{reference}")
-    def remove_reference(id: str, reference: str) -> State:
-        with album.lock:
-            entry = album.entry(id)  # the file stays, since a job may still need it
-            entry.references = [picture for picture in entry.references if picture.upload.id != reference]
-            return album.state()
-
-    @router.post("/{id}/results")
-    def run(id: str) -> State:
-        with album.lock:
-            album.run(album.entry(id))
-            return album.state()
-
-    @router.post("/{id}/preview")
-    def preview(id: str, x: Share, y: Share, side: Annotated[int, Body(ge=32, le=512)]) -> State:
-        with album.lock:
-            album.preview(album.entry(id), Crop(x, y, side))
-            return album.state()
-
-    @router.delete("/{id}/results/{result}")
-    def remove_result(id: str, result: str) -> State:
-        with album.lock:
-            album.remove_result(album.entry(id), result)
-            return album.state()
-
-    @router.get("/{id}/results/{result}")
-    def download(id: str, result: str) -> FileResponse:
-        job = finished(id, result)
-        return FileResponse(job.files["result"], filename=job.facts["name"])
-
-    @router.get("/{id}/thumbnails/{upload}")
-    def thumbnail(id: str, upload: str) -> Response:
-        entry = album.entry(id)
-        for picture in (entry.photo, *entry.references):
-            if picture.upload.id == upload and picture.thumbnail:
-                return Response(picture.thumbnail, headers=_UNCHANGING, media_type="image/png")
-        raise HTTPException(404, "That picture is no longer there.")
-
-    @router.get("/{id}/pictures/{kind}")
-    def picture(
-        id: str,
-        kind: Literal["original", "result", "map"],
-        side: Side,
-        result: str = "",
-        left: Offset = 0,
-        top: Offset = 0,
-        width: Length = WHOLE[2],
-        height: Length = WHOLE[3],
-    ) -> Response:
-        """A region in the picture's own pixels, reduced to `side` if it is larger."""
-        path: Path | None = (
-            album.entry(id).photo.upload.path if kind == "original" else finished(id, result).files.get(kind)
-        )
-        if path is None:
-            raise HTTPException(404, "That result was made without a reference, so it has no map.")
-        return Response(
-            pictures.png(path, side, (left, top, width, height)), headers=_UNCHANGING, media_type="image/png"
-        )
+            album.undo(id)
+            return answer()
 
     return router

@@ -2,7 +2,7 @@
 
 import mimetypes
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fastapi import FastAPI, Request
@@ -13,12 +13,15 @@ from fastapi.staticfiles import StaticFiles
 from redetail import __version__
 from redetail.batch.options import Options
 from redetail.errors import InputError, UsageError, first_line
-from redetail.web.album import MOST_REFERENCES, Album
+from redetail.tasks import TASKS
+from redetail.web.album import Album
 from redetail.web.album_routes import album_routes
 from redetail.web.guard import LOOPBACK_NAMES, guard
 from redetail.web.job_routes import job_routes
-from redetail.web.jobs import Queue, WebJob
-from redetail.web.offer import Offer
+from redetail.web.jobs import Jobs
+from redetail.web.menus import Menus
+from redetail.web.order import MOST_REFERENCES
+from redetail.web.picture_routes import picture_routes
 from redetail.web.pictures import Pictures
 from redetail.web.uploads import workspace
 
@@ -27,10 +30,10 @@ PAGE = Path(__file__).with_name("page")
 _RULES = {
     "photo": "Send the photo as a file, in the field photo.",
     "ref": f"Send references as files, {MOST_REFERENCES} at most.",
-    "task": "The task must be upscale, denoise or dejpeg.",
+    "task": f"The task must be one of {', '.join(TASKS)}.",
     "scale": "The scale must be a whole number, such as 2, 3 or 4.",
     "strength": "The strength must be a number from 0 to 1.",
-    "format": "The format must be auto, jpg, png, tif, webp or avif.",
+    "dpi": "The dpi must be a number, such as 300.",
     "preview": "Preview must be true or false.",
     **dict.fromkeys("xy", "The place of a preview, x and y, must be numbers from 0 to 1."),
 }
@@ -39,7 +42,7 @@ _RULES = {
 @contextmanager
 def open_app(options: Options, extra_models: Sequence[str] = (), extra_hosts: Sequence[str] = ()) -> Iterator[FastAPI]:
     """Leaving it stops all work and deletes all uploads."""
-    offer, queue, jobs = Offer(options, extra_models), Queue(), dict[str, WebJob]()
+    menus = Menus(options, extra_models)
     # FastAPI's own documentation pages load scripts from the network.
     app = FastAPI(title="redetail", version=__version__, docs_url=None, redoc_url=None)
     app.middleware("http")(guard({*LOOPBACK_NAMES, *(host.lower() for host in extra_hosts)}))
@@ -55,24 +58,19 @@ def open_app(options: Options, extra_models: Sequence[str] = (), extra_hosts: Se
     @app.get("/api/models")
     def models() -> list[dict[str, object]]:
         """The models that a job may name."""
-        return list(offer.models.values())
+        return list(menus.models.values())
 
-    with workspace() as folder:
-        album, pictures = Album(folder, offer, queue), Pictures(folder)
-        app.include_router(job_routes(jobs, folder, offer, queue, pictures))
-        app.include_router(album_routes(album, pictures))
-        try:
-            yield app
-        finally:
-            for job in jobs.values():
-                job.discard()
-            album.close()
-            queue.close()
+    with workspace() as folder, closing(Jobs(folder)) as jobs:
+        album, pictures = Album(menus, jobs), Pictures(folder)
+        app.include_router(job_routes(jobs, menus, pictures))
+        app.include_router(album_routes(album, menus, jobs))
+        app.include_router(picture_routes(album, pictures))
+        yield app
 
 
 def _refusal(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
-        field = next((part for part in error.errors()[0]["loc"][1:] if isinstance(part, str)), "the request")
+        field = next((part for part in reversed(error.errors()[0]["loc"][1:]) if isinstance(part, str)), "the request")
         return JSONResponse({"detail": _RULES.get(field, f"The server does not understand {field}.")}, 422)
     if isinstance(error, UsageError):
         return JSONResponse({"detail": str(error)}, 400)

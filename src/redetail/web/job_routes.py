@@ -1,17 +1,18 @@
 """The routes for programs: one upload, one job."""
 
 import threading
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, File, Form, HTTPException, Response, UploadFile
 from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
 
-from redetail.web.album import MOST_REFERENCES
-from redetail.web.jobs import Crop, Queue, WebJob
-from redetail.web.offer import Offer
+from redetail.web.jobs import Crop, Job, Jobs
+from redetail.web.menus import Menus
+from redetail.web.names import shown_name
+from redetail.web.order import MOST_REFERENCES, TaskName
 from redetail.web.pictures import Pictures
-from redetail.web.uploads import new_id, store
+from redetail.web.uploads import store
 
 MOST_WAITING = 4
 MOST_KEPT = 8  # finished jobs; older ones are deleted
@@ -19,45 +20,53 @@ PREVIEW_SIDE = 160
 LONGEST_SHOWN = 6000
 
 Share = Annotated[float, Form(ge=0, le=1)]
+Text = Annotated[str | None, Form()]
 
 
-def job_routes(jobs: dict[str, WebJob], folder: Path, offer: Offer, queue: Queue, pictures: Pictures) -> APIRouter:
-    router, adding = APIRouter(prefix="/api/jobs"), threading.Lock()
+def download_of(job: Job) -> FileResponse:
+    """It refers to the job until it has been sent, so that the file stays."""
+    name = job.facts["name"] or "preview.tif"
+    return FileResponse(job.files["result"], filename=name, background=BackgroundTask(job.status))
 
-    def find(id: str) -> WebJob:
-        if job := jobs.get(id):
+
+def job_routes(jobs: Jobs, menus: Menus, pictures: Pictures) -> APIRouter:
+    router, adding, known = APIRouter(prefix="/api/jobs"), threading.Lock(), dict[str, Job]()
+
+    def find(id: str) -> Job:
+        if job := known.get(id):
             return job
         raise HTTPException(404, "There is no such job; it may have been cancelled or cleared away.")
-
-    def discard(id: str) -> None:
-        if job := jobs.pop(id, None):
-            job.discard()
 
     @router.post("", status_code=202)
     def add_job(
         photo: UploadFile,
         ref: Annotated[list[UploadFile], File(max_length=MOST_REFERENCES, default_factory=list)],
-        task: Annotated[Literal["upscale", "denoise", "dejpeg"], Form()] = "upscale",
-        model: Annotated[str | None, Form()] = None,
+        task: Annotated[TaskName, Form()] = "upscale",
+        model: Text = None,
         scale: Annotated[int | None, Form()] = None,
         strength: Share = 1.0,
-        format: Annotated[str | None, Form()] = None,
+        format: Text = None,
+        width: Text = None,
+        height: Text = None,
+        dpi: Annotated[float | None, Form()] = None,
         preview: Annotated[bool, Form()] = False,
         x: Share = 0.5,
         y: Share = 0.5,
     ) -> dict[str, Any]:
         """Queue a photo. With `preview`, only a small crop around (x, y) is restored."""
-        options = offer.options(model, task=task, scale=scale, strength=strength, format=format)
+        settings = {"task": task, "scale": scale, "strength": strength, "width": width, "height": height, "dpi": dpi}
+        options = menus.options(model, **settings, format="tif" if preview else format)
+        job = Job(options, Crop(x, y, PREVIEW_SIDE) if preview else None)
         with adding:
-            finished = [id for id, job in list(jobs.items()) if not job.active]
-            if len(jobs) - len(finished) >= MOST_WAITING:
+            finished = [id for id, other in list(known.items()) if not other.active]
+            if len(known) - len(finished) >= MOST_WAITING:
                 raise HTTPException(429, f"{MOST_WAITING} jobs are waiting already; try again when one has ended.")
             for old in finished[: 1 - MOST_KEPT]:
-                discard(old)
-            id, crop = new_id(), Crop(x, y, PREVIEW_SIDE) if preview else None
-            own, *references = (store(file, folder / id) for file in (photo, *ref))
-            job = jobs[id] = WebJob(id, folder / id, own, tuple(references), options, crop)
-        queue.add(job)
+                known.pop(old, None)
+            # A form spells a quotation mark in a file's name as %22.
+            names = [shown_name((file.filename or "").replace("%22", '"')) for file in (photo, *ref)]
+            jobs.start(job, [store(*pair, jobs.workspace) for pair in zip((photo, *ref), names, strict=True)])
+            known[job.id] = job
         return job.status()
 
     @router.get("/{id}")
@@ -68,7 +77,8 @@ def job_routes(jobs: dict[str, WebJob], folder: Path, offer: Offer, queue: Queue
     @router.delete("/{id}", status_code=204)
     def remove_job(id: str) -> None:
         """Cancel a job and delete its files."""
-        discard(find(id).id)
+        find(id).cancel()
+        known.pop(id, None)
 
     @router.get("/{id}/{picture}")
     def job_picture(id: str, picture: Literal["before", "after", "result"]) -> Response:
@@ -77,7 +87,7 @@ def job_routes(jobs: dict[str, WebJob], folder: Path, offer: Offer, queue: Queue
         if job.state != "done":
             raise HTTPException(409, "The job has no result yet.")
         if picture == "result":
-            return FileResponse(job.files["result"], filename=job.facts["name"] or "preview.tif")
+            return download_of(job)
         path = job.files["before" if picture == "before" else "result"]
         return Response(pictures.png(path, LONGEST_SHOWN), media_type="image/png")
 

@@ -1,22 +1,25 @@
-"""Restores uploads one at a time, by the same code as the command's."""
+"""Restores uploads one at a time, by the same code as the command's. Both sets of routes use it."""
 
-import shutil
 import threading
+import weakref
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from redetail.batch import plan
 from redetail.batch.options import Options, extension_for
 from redetail.batch.outcome import Outcome
 from redetail.batch.pipeline import Decoded, Pipeline, Spooled
-from redetail.batch.plan import Job, output_name
+from redetail.batch.preview import part_around, previewed
 from redetail.errors import InputError
 from redetail.imaging.write import Encoder, Encoding, write_photo
 from redetail.restore.model import MATCHING
-from redetail.restore.tiles import GRID
-from redetail.web.pictures import Region, cropped
-from redetail.web.uploads import Upload, in_users_terms
+from redetail.restore.tiles import GRID, Place, Tiling
+from redetail.web.names import saved_name
+from redetail.web.uploads import Folder, Upload, in_users_terms, new_id
 
 _MOST_STOPPING = 2  # cancelled jobs that have yet to notice
 
@@ -31,25 +34,27 @@ class Crop:
 
     x: float  # its middle, as shares of the photo's width and height
     y: float
-    side: int
+    side: int | None  # None is as much as one tile gives
 
-    def region(self, height: int, width: int) -> Region:
-        # On the grid, so that JPEG's blocks lie where they do in the whole.
-        left, top = (
-            max(0, min(size - self.side + GRID - 1, round(share * size) - self.side // 2)) // GRID * GRID
-            for share, size in ((self.x, width), (self.y, height))
-        )
-        return left, top, min(self.side, width - left), min(self.side, height - top)
+    def part(self, height: int, width: int, tiling: Tiling) -> Place:
+        if self.side:
+            return part_around(self.x * width, self.y * height, self.side, height, width)
+
+        def inside_tile(middle: float, length: int) -> slice:
+            start, end = next(cut for cut in pairwise(tiling.cuts(length)) if cut[1] >= middle)
+            margin = GRID if end - start > 4 * GRID else 0
+            return slice(start and start + margin, end if end == length else end - margin)
+
+        return inside_tile(self.y * height, height), inside_tile(self.x * width, width)
 
 
-@dataclass
-class WebJob:
-    id: str
-    folder: Path  # goes when the job does
-    photo: Upload
-    references: tuple[Upload, ...]
+@dataclass(eq=False)
+class Job:
     options: Options
     crop: Crop | None = None
+    tags: str = ""  # what sets its name apart from those of the photo's other results
+    id: str = field(default_factory=new_id)
+    uploads: tuple[Upload, ...] = ()  # the photo and its references, once they are all there
 
     state: Literal["queued", "running", "done", "failed"] = "queued"
     stage: Literal["waiting", "reading", "matching", "restoring", "saving"] = "waiting"
@@ -60,7 +65,7 @@ class WebJob:
 
     def __post_init__(self) -> None:
         self.out_of_the_way = threading.Event()  # it has ended, or was cancelled
-        self._lock, self._cancelled = threading.Lock(), False
+        self._cancelled = False
         self._encoders: list[Encoder] = []
 
     @property
@@ -71,62 +76,68 @@ class WebJob:
         status = {"id": self.id, "state": self.state, "stage": self.stage, "progress": round(self.progress, 4)}
         return status | {"error": self.error} | (self.facts if self.state == "done" else {})
 
-    def discard(self) -> None:
-        """Cancel it, and delete its files as soon as it no longer runs."""
-        with self._lock:
-            self._cancelled = True
-            for encoder in self._encoders:
-                encoder.cancel()
-            if self.state != "running":
-                shutil.rmtree(self.folder, ignore_errors=True)
+    def cancel(self) -> None:
+        self._cancelled = True
+        for encoder in self._encoders:
+            encoder.cancel()
         self.out_of_the_way.set()
 
-    def run(self) -> None:
-        with self._lock:
-            if self._cancelled:
-                return
-            self.state, self.stage = "running", "reading"
+    def run(self, workspace: Path) -> None:
+        names = {upload.path: upload.name for upload in self.uploads}
+        self.state, self.stage = "running", "reading"
         try:
-            self._restore()
+            self._advance(0)
+            self._folder = Folder(workspace)
+            names[self._folder.path / "result"] = "the result"
+            self._restore(self._folder.path)
         except Exception as error:  # whatever went wrong, the page must hear of it
-            names = {upload.path: upload.name for upload in (self.photo, *self.references)}
-            self.error = in_users_terms(error, names | {self.folder / "result": "the result"})
-        with self._lock:
-            self.state, self._encoders = "failed" if self.error else "done", []
-            if self._cancelled:
-                shutil.rmtree(self.folder, ignore_errors=True)
+            self.error = in_users_terms(error, names)
+        self.state, self._encoders = "failed" if self.error else "done", []
         self.out_of_the_way.set()
 
-    def _restore(self) -> None:
-        pipeline = Pipeline(replace(self.options, ref=[upload.path for upload in self.references]))
-        name = output_name(Path(self.photo.name), pipeline.default_suffix, extension_for(self.options.format))
-        files = {
-            "before": self.photo.path,
-            "result": self.folder / f"result{'.tif' if self.crop else Path(name).suffix}",
-        }
-        if self.options.match_map:
-            files["map"] = self.folder / "map.png"
-        work = pipeline.read(Job(self.photo.path, files["result"], self.photo.name, files.get("map")))
-        if not isinstance(work, Decoded):
-            raise InputError(work.cause)
-        height, width, _ = work.photo.pixels.shape
-        region = self.crop.region(height, width) if self.crop else (0, 0, width, height)
+    def _restore(self, folder: Path) -> None:
+        photo, *references = self.uploads
+        options = replace(self.options, ref=[upload.path for upload in references])
+        options = replace(options, match_map=bool(references) and not self.crop)
+        pipeline = Pipeline(options, [upload.name for upload in references])
+        name = plan.output_name(Path(photo.name), "", extension_for(options.format))
+        files = {"before": photo.path, "result": folder / f"result{Path(name).suffix}"}
+        if options.match_map:
+            files["map"] = folder / "map.png"
+        decoded = pipeline.read(plan.Job(photo.path, files["result"], photo.name, files.get("map")))
+        if not isinstance(decoded, Decoded):
+            raise InputError(decoded.cause)
         self._advance(0)
-        if self.crop:  # only now, so that the crop gets the model that the whole photo would
-            work = replace(work, photo=cropped(work.photo, region), encoding=Encoding())
-            files["before"] = self.folder / "before.tif"
-            write_photo(files["before"], work.photo, Encoding(strip=True))
-        outcome = self._saved(pipeline, pipeline.restore(work, self._advance))
+        height, width, _ = decoded.photo.pixels.shape
+        if self.crop:
+            files["before"] = folder / "before.tif"
+            outcome, (rows, columns) = self._previewed(pipeline, decoded, self.crop, files)
+        else:
+            outcome, rows, columns = self._saved(pipeline, decoded), slice(0, height), slice(0, width)
         self.files = files
         self.facts = {
-            "model": outcome.model, "notes": outcome.notes, "matched": outcome.matched,
-            "name": None if self.crop else name, "bytes": files["result"].stat().st_size,
-            "region": region, "scale": pipeline.models.scale,
+            "model": outcome.model, "notes": outcome.notes, "matched": outcome.matched, "helped": outcome.helped,
+            "helped_by": outcome.helped_by, "bytes": files["result"].stat().st_size, "scale": pipeline.scale,
+            "name": None if self.crop else saved_name(name, f"{self.tags}_{pipeline.default_suffix}"),
+            "region": (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start),
+            "size": decoded.encoding.size,
         }  # fmt: skip
 
-    def _saved(self, pipeline: Pipeline, work: Spooled | Outcome) -> Outcome:
-        with self._lock:
-            self.stage, self._encoders = "saving", list(work.drafts.values()) if isinstance(work, Spooled) else []
+    def _previewed(
+        self, pipeline: Pipeline, decoded: Decoded, crop: Crop, files: dict[str, Path]
+    ) -> tuple[Outcome, Place]:
+        photo, path = decoded.photo, decoded.job.input
+        work = pipeline.restorer.start(path, photo, self._advance)
+        part = crop.part(photo.pixels.shape[0], photo.pixels.shape[1], work.restoration.tiling)
+        write_photo(files["before"], replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
+        write_photo(files["result"], replace(photo, pixels=previewed(work, part)), replace(decoded.encoding, size=None))
+        return work.reported(Outcome(input=path, status="done", model=pipeline.model_name, notes=decoded.notes)), part
+
+    def _saved(self, pipeline: Pipeline, decoded: Decoded) -> Outcome:
+        work = pipeline.restore(decoded, self._advance)
+        self.stage, self._encoders = "saving", list(work.drafts.values()) if isinstance(work, Spooled) else []
+        if self._cancelled:
+            self.cancel()
         outcome = pipeline.write(work)
         if outcome.cause:
             raise InputError(outcome.cause)
@@ -136,23 +147,30 @@ class WebJob:
         if self._cancelled:
             raise _Cancelled
         self.progress = min(1.0, self.progress + share)
-        self.stage = "matching" if self.references and self.progress < MATCHING - 1e-6 else "restoring"
+        self.stage = "matching" if len(self.uploads) > 1 and self.progress < MATCHING - 1e-6 else "restoring"
 
 
-class Queue:
-    """The next job starts as soon as one is cancelled, without waiting for it to come to a place where it can stop."""
+class Jobs:
+    """Previews have a lane of their own. In each lane, the next job starts as soon as one is cancelled."""
 
-    def __init__(self) -> None:
-        self._turns, self._workers = ThreadPoolExecutor(1), ThreadPoolExecutor(1 + _MOST_STOPPING)
+    def __init__(self, workspace: Path) -> None:
+        self.workspace = workspace
+        self._lanes = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._workers = ThreadPoolExecutor(len(self._lanes) + _MOST_STOPPING)
+        self._all: weakref.WeakSet[Job] = weakref.WeakSet()
 
-    def add(self, job: WebJob) -> None:
-        def take_turn() -> None:
-            self._workers.submit(job.run)
-            job.out_of_the_way.wait()
-
-        self._turns.submit(take_turn)
+    def start(self, job: Job, uploads: Iterable[Upload]) -> None:
+        job.uploads = tuple(uploads)
+        self._all.add(job)
+        self._lanes[job.crop is not None].submit(self._take_turn, weakref.ref(job))  # waiting keeps no files alive
 
     def close(self) -> None:
-        """Call it once every job has been discarded."""
-        self._turns.shutdown()
-        self._workers.shutdown()
+        for job in list(self._all):
+            job.cancel()
+        for pool in (*self._lanes, self._workers):
+            pool.shutdown()
+
+    def _take_turn(self, waiting: "weakref.ref[Job]") -> None:
+        if (job := waiting()) and not job.out_of_the_way.is_set():
+            self._workers.submit(job.run, self.workspace)
+            job.out_of_the_way.wait()

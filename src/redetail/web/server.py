@@ -6,14 +6,14 @@ import sys
 
 import uvicorn
 
-from redetail.backends import choose_backend, choose_device
 from redetail.batch.options import Options
 from redetail.errors import UsageError, first_line
+from redetail.restore.model import Loader
 from redetail.web.app import open_app
 
 
 def run_server(host: str, port: int, other_hosts: list[str], models: list[str], options: Options) -> None:
-    choose_backend(choose_device(options.device), options.precision, options.engine)  # refuse now, not at the first job
+    Loader(options.device, options.precision, options.engine)  # refuse now, not at the first job
     name = f"[{host}]" if ":" in host else host
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

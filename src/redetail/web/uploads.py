@@ -1,12 +1,13 @@
-"""Where uploads are kept. A user's name for a file is only ever text, never a path."""
+"""Where uploads are and results are kept."""
 
 import secrets
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fastapi import UploadFile
 
@@ -18,9 +19,18 @@ MOST_PIXELS = 64_000_000  # the page holds a whole result in memory, unlike the 
 _PREFIX = "redetail-page-"
 
 
+class Folder:
+    """It is deleted once nothing refers to it. So a job or a download that is under way keeps the files it needs."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.path = workspace / new_id()
+        self.path.mkdir()
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 @dataclass(frozen=True)
 class Upload:
-    id: str
+    folder: Folder
     path: Path
     name: str
 
@@ -45,12 +55,9 @@ def workspace() -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def store(file: UploadFile, folder: Path) -> Upload:
-    printable = "".join(character for character in file.filename or "" if character.isprintable())
-    id, name = new_id(), PurePosixPath(printable.replace("\\", "/")).name[-200:] or "photo"
-    suffix = Path(name).suffix.lower()  # only a raw file's matters, since it is refused by that
-    upload = Upload(id, folder / f"{id}{suffix if suffix in CAMERA_RAW else ''}", name)
-    folder.mkdir(exist_ok=True)
+def store(file: UploadFile, name: str, workspace: Path) -> Upload:
+    folder, suffix = Folder(workspace), Path(name).suffix.lower()  # only a raw file's matters, which is refused by it
+    upload = Upload(folder, folder.path / f"upload{suffix if suffix in CAMERA_RAW else ''}", name)
     with upload.path.open("wb") as stored:
         shutil.copyfileobj(file.file, stored)
     return upload

@@ -1,10 +1,11 @@
 """A ZIP that is sent as it is made."""
 
 import io
-import itertools
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
+
+from redetail.web.jobs import Job
+from redetail.web.names import saved_name
 
 _CHUNK = 2**20
 
@@ -20,15 +21,16 @@ class _Pipe(io.BytesIO):
         return data
 
 
-def zipped(files: list[tuple[str, Path]]) -> Iterator[bytes]:
-    """Files of one name are numbered."""
-    pipe, taken = _Pipe(), set[str]()
+def zipped(jobs: list[Job]) -> Iterator[bytes]:
+    """Results of one name are numbered."""
+    pipe = _Pipe()
+    # Readers that stream, as Java's does, can find the end of an entry only if it is deflated.
     with zipfile.ZipFile(pipe, "w") as archive:
-        for wanted, path in files:
-            numbered = (f"{Path(wanted).stem} ({number}){Path(wanted).suffix}" for number in itertools.count(2))
-            name = next(name for name in itertools.chain([wanted], numbered) if name.casefold() not in taken)
-            taken.add(name.casefold())
-            with path.open("rb") as source, archive.open(zipfile.ZipInfo.from_file(path, name), "w") as member:
+        for job in jobs:
+            path = job.files["result"]
+            entry = zipfile.ZipInfo.from_file(path, saved_name(job.facts["name"], taken=archive.namelist()))
+            entry.compress_type, entry._compresslevel = zipfile.ZIP_DEFLATED, 0  # type: ignore[attr-defined]
+            with path.open("rb") as source, archive.open(entry, "w") as member:
                 while chunk := source.read(_CHUNK):
                     member.write(chunk)
                     yield pipe.drained()

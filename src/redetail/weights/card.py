@@ -1,18 +1,48 @@
 """What a model is for, and where it came from."""
 
+import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from redetail.errors import UsageError, require
+from redetail.migrations import weights as migrations
 
 HEADER_KEY = "redetail"
+VERSION = 2
 
-Task = Literal["upscale", "reference", "denoise", "dejpeg", "restore"]
+Guard = Literal["exposure", "surroundings", "jpeg-bounds"]  # see `restore/guards.py`
+
+
+@dataclass(frozen=True)
+class Leg:
+    """One training run in a model's history."""
+
+    name: str  # of its recipe
+    steps: int
+    parent: str = ""  # the SHA-256 of the file that it started from
+    commit: str = ""  # of redetail, or its version where that is not known
+    data: str = ""  # a digest of the training pictures
+    recipe: str = ""  # every setting, as JSON
 
 
 @dataclass(frozen=True)
 class Card:
-    task: Task  # "restore" is a same-size model whose purpose is not recorded
+    task: str  # one of `TASKS`, or "reference"
     about: str = ""
     data: str = ""
     licence: str = ""
-    recipe: str = ""
+    recipe: str = ""  # its history, in words
     scores: tuple[tuple[str, float], ...] = ()  # what was scored, and the PSNR in dB
+    guards: tuple[Guard, ...] = ()  # the steps around the network
+    lineage: tuple[Leg, ...] = ()  # the earliest first
+
+
+def header_values(text: str) -> dict[str, Any]:
+    """A file's version, config and card, in today's form."""
+    try:
+        values = json.loads(text)
+        version, current = values["version"], migrations.header(values)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UsageError("its header is damaged; download or copy it again") from error
+    require(version <= VERSION, f"its format is version {version}, and this redetail reads {VERSION}; upgrade it")
+    return current

@@ -1,6 +1,5 @@
 """The models that have a name: those in the package, and published ones that download on request."""
 
-import json
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -8,11 +7,11 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from redetail.errors import UsageError
 from redetail.schema import parse
-from redetail.weights.card import HEADER_KEY, Card, Task
+from redetail.weights.card import HEADER_KEY, Card, header_values
 
 BUNDLED = Path(__file__).with_name("bundled")
+SUPERSEDED = {"darts-tiny-x4"}  # these still open, but no menu shows them
 
 
 @dataclass(frozen=True)
@@ -21,9 +20,14 @@ class Entry:
     scale: int
     size: int  # bytes
     card: Card
+    other_scales: tuple[int, ...] = ()
     author: str = "redetail"
     url: str = ""  # empty for a bundled model
     sha256: str = ""
+
+    @property
+    def scales(self) -> list[int]:
+        return sorted((self.scale, *self.other_scales))
 
     @property
     def on_drive(self) -> bool:
@@ -40,24 +44,8 @@ def catalogue() -> dict[str, Entry]:
     return {entry.name: entry for entry in entries}
 
 
-def default_model(task: Task, scale: int | None = None, damaged: bool = False) -> str:
-    """The bundled model for a task. `damaged` says that the input shows blur, noise or compression."""
-    if task != "upscale":
-        return {"denoise": "atd-tiny-camera", "dejpeg": "atd-tiny-dejpeg", "reference": "darts-tiny"}[task]
-    name = f"{'atd-tiny-real' if damaged else 'atd-tiny'}-x{4 if scale is None else scale}"
-    if name not in catalogue():
-        raise UsageError(
-            f"no bundled model enlarges ×{scale}; choose 2, 3 or 4, and use --outscale for any other factor"
-        )
-    return name
-
-
-def default_models(task: Task, scale: int | None) -> list[str]:
-    """For a clean input, then for a damaged one if that is another."""
-    return list(dict.fromkeys(default_model(task, scale, damaged) for damaged in (False, True)))
-
-
 def _bundled_entry(path: Path) -> Entry:
     with safe_open(path, "numpy") as file:
-        header = json.loads(file.metadata()[HEADER_KEY])
-    return Entry(path.stem, header["config"]["scale"], path.stat().st_size, parse(Card, header["card"]))
+        header = header_values(file.metadata()[HEADER_KEY])
+    config, card = header["config"], parse(Card, header["card"])
+    return Entry(path.stem, config["scale"], path.stat().st_size, card, tuple(config.get("other_scales", ())))

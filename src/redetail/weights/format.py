@@ -13,10 +13,7 @@ from redetail.errors import UsageError, require
 from redetail.files import atomic
 from redetail.networks import Config, build
 from redetail.networks.base import Network
-from redetail.schema import parse
-from redetail.weights.card import HEADER_KEY, Card
-
-VERSION = 1
+from redetail.weights.card import HEADER_KEY, VERSION, Card
 
 
 @dataclass(frozen=True)
@@ -40,20 +37,10 @@ def write_weights(path: Path, network: Network, card: Card, dtype: torch.dtype =
         draft.write_bytes(save(tensors, {HEADER_KEY: header}))
 
 
-def parse_header(text: str) -> Header:
-    try:
-        values = json.loads(text)
-        newer = values["version"] > VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise UsageError("its header is damaged; download or copy it again") from error
-    require(not newer, f"its format is version {values['version']}, and this redetail reads {VERSION}; upgrade it")
-    return parse(Header, values)
-
-
 def blank_network(config: Config) -> Network:
     """A network to be filled, made without disturbing the caller's random numbers."""
     with torch.random.fork_rng(devices=[]):
-        return build(config)
+        return build(config).float()
 
 
 def fill(network: nn.Module, tensors: Mapping[str, Tensor], names: Mapping[str, str] | None = None) -> None:

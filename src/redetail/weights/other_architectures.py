@@ -18,16 +18,24 @@ class OtherConfig:
     scale: int
     channels: int
     kind: str = "other"
-    reference: None = None
+    needs_reference: bool = False
+    multiple: int = 16
+
+    @property
+    def scales(self) -> tuple[int, ...]:
+        return (self.scale,)
 
 
 class OtherNetwork(Network):
-    """It runs in fp32, as spandrel runs it: with no gradients, and clamped."""
+    """It runs as spandrel runs it: with no gradients, and clamped."""
 
     def __init__(self, descriptor: Any) -> None:
         super().__init__()
         self.config = OtherConfig(descriptor.architecture.name, descriptor.scale, descriptor.input_channels)  # type: ignore[assignment]
         self.model, self._descriptor = descriptor.model, descriptor
+        self.dislikes_tiles = descriptor.tiling.name != "SUPPORTED"
+        lowered = {"fp16": descriptor.supports_half, "bf16": descriptor.supports_bfloat16}
+        self.precisions = ["fp32", *(name for name, supported in lowered.items() if supported)]
 
     def forward(self, image: Tensor) -> Tensor:
         result: Tensor = self._descriptor(image)
@@ -51,4 +59,4 @@ def open_with_spandrel(stored: dict[str, Any]) -> Checkpoint:
     require(restores, f"it is for {descriptor.purpose}, and does not restore whole pictures")
     require(descriptor.input_channels == descriptor.output_channels, "it changes the number of channels")
     task = "upscale" if descriptor.scale > 1 else "restore"
-    return Checkpoint(OtherNetwork(descriptor), Card(task, about=f"{descriptor.architecture.name}, through spandrel"))  # type: ignore[arg-type]
+    return Checkpoint(OtherNetwork(descriptor), Card(task, about=f"{descriptor.architecture.name}, through spandrel"))

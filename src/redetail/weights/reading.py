@@ -10,9 +10,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from redetail.errors import UsageError, first_line, require
-from redetail.weights.card import HEADER_KEY
+from redetail.networks.darts.config import BlockSettings
+from redetail.schema import parse
+from redetail.weights.card import HEADER_KEY, header_values
 from redetail.weights.foreign import import_checkpoint, is_atd
-from redetail.weights.format import Checkpoint, Header, blank_network, fill, parse_header
+from redetail.weights.format import Checkpoint, Header, blank_network, fill
 from redetail.weights.other_architectures import open_with_spandrel
 
 _DAMAGED = "it is cut short, damaged or not a checkpoint; download or copy it again"
@@ -29,7 +31,7 @@ def read_checkpoint(path: Path, group_size: int | None = None, any_architecture:
         require(is_safetensors or not start.startswith(b"\x08"), _ONNX)
         stored, header = _read_safetensors(path) if is_safetensors else (unpickle(path), None)
         if header is not None:
-            return _our_checkpoint(parse_header(header), stored, group_size)
+            return _our_checkpoint(parse(Header, header_values(header)), stored, group_size)
         _refuse_our_other_files(stored)
         if any_architecture and isinstance(stored, dict) and not is_atd(stored):
             return open_with_spandrel(stored)
@@ -62,7 +64,7 @@ def _read_safetensors(path: Path) -> tuple[Any, str | None]:
 def _our_checkpoint(header: Header, tensors: Any, group_size: int | None) -> Checkpoint:
     config = header.config
     if group_size is not None:
-        if config.kind == "darts":
+        if isinstance(config, BlockSettings):
             raise UsageError("a reference model takes no group size")
         config = replace(config, group_size=group_size)
     network = blank_network(config)

@@ -40,13 +40,15 @@ def _table_rows(side: int) -> Tensor:
 class Branches(Operation):
     """`into` gives qkv and then any dictionary queries. `out_of` takes the groups' result, if any, and the windows'."""
 
-    def __init__(self, run: Kernels, into: tuple[Tensor, Tensor], out_of: tuple[Tensor, Tensor], bias: Tensor) -> None:
-        super().__init__(run, *into, *out_of, bias)
+    def __init__(
+        self, kernels: Kernels, into: tuple[Tensor, Tensor], out_of: tuple[Tensor, Tensor], bias: Tensor
+    ) -> None:
+        super().__init__(kernels, *into, *out_of, bias)
         weight, offset = into
         split = 3 * weight.shape[1]
-        self.qkv = Projection(run, weight[:split], offset[:split], normed=True)
-        self.query = Projection(run.in_fp32(), weight[split:], offset[split:]) if len(weight) > split else None
-        self.proj, self.bias = Projection(run, *out_of), bias.detach()
+        self.qkv = Projection(kernels, weight[:split], offset[:split], normed=True)
+        self.query = Projection(kernels.in_fp32(), weight[split:], offset[split:]) if len(weight) > split else None
+        self.proj, self.bias = Projection(kernels, *out_of), bias.detach()
 
     def forward(
         self,
@@ -60,55 +62,48 @@ class Branches(Operation):
         keep_queries: bool,
     ) -> tuple[Any, Tensors]:
         """Gives the new map, the categories, and the dictionary's queries. `groups` holds the scale's value."""
-        run, width, joined = self.run, x.shape[-1], self.proj.inputs
+        kernels, width, joined = self.kernels, x.shape[-1], self.proj.inputs
         self.windows, self.groups = windows, groups
         if self.training:
-            attended, qkv = run.operands(x, joined), run.operands(x, 3 * width)
+            attended, qkv = kernels.operands(x, joined), kernels.operands(x, 3 * width)
         else:  # the windows come last, and leave their result where the queries were
-            both = run.operands(x, joined + 2 * width)
+            both = kernels.operands(x, joined + 2 * width)
             attended, qkv = both[..., :joined], both[..., -3 * width :]
         self.qkv(x, qkv)
 
-        shortcut, out, categories, queries = x, x if overwrite else run.floats(x), None, None
+        shortcut, out, categories, queries = x, x if overwrite else kernels.floats(x), None, None
         if self.query:
             shortcut, categories = out, torch.empty(x.shape[:3].numel(), dtype=torch.int32)
-            queries = torch.empty(*x.shape[:3], self.query.outputs) if keep_queries or self.training else None
-            for own_keys, own_values, own_x, *results in _by_dictionary(keys, values, x, out, categories, queries):
-                run("dictionary", own_x, self.query.packed, own_keys, own_values, *results)
+            queries = x.new_empty(*x.shape[:3], self.query.outputs) if keep_queries or self.training else None
+            for own in _by_dictionary(keys=keys, values=values, x=x, out=out, categories=categories, queries=queries):
+                kernels("dictionary", weights=self.query.packed, **own)
         if groups:
-            run("groups", qkv, categories, *groups, attended[..., :width], None)
-        run("windows", qkv, self.bias, *windows, attended[..., -width:], None, False, None)
+            kernels("groups", qkv=qkv, categories=categories, **groups._asdict(), out=attended[..., :width])
+        kernels("windows", qkv=qkv, bias=self.bias, **windows._asdict(), out=attended[..., -width:])
         self.proj(attended, out, shortcut)
         return (out, categories, queries), (x, keys, values, learned_scale, qkv, attended, categories, queries)
 
     def backward(self, kept: Any, grad: Tensor, _: None, queries_grad: Tensor | None) -> Tensors:  # type: ignore[override]
         x, keys, values, learned_scale, qkv, attended, categories, queries = kept
-        into, out_of, run, width = self.weights[0], self.weights[2], self.run, x.shape[-1]
+        into, out_of, kernels, width = self.weights[0], self.weights[2], self.kernels, x.shape[-1]
         out_of_grads = self.proj.weight_grads(attended, grad)
-        attended_grad = self.proj.input_grad(out_of, grad, run.operands(attended))
+        attended_grad = self.proj.input_grad(out_of, grad, kernels.operands(attended))
 
-        into_grad, bias_grad = run.operands(x, len(into)), torch.zeros_like(self.bias)
+        into_grad, bias_grad = kernels.operands(x, len(into)), torch.zeros_like(self.bias)
         qkv_grad, own_queries_grad = into_grad[..., : 3 * width], into_grad[..., 3 * width :]
         keys_grad = values_grad = scale_grad = None
         if self.groups:
-            run("groups", qkv, categories, *self.groups, attended_grad[..., :width], qkv_grad)
+            settings = {"categories": categories, **self.groups._asdict()}
+            kernels("groups_backward", qkv=qkv, **settings, out_grad=attended_grad[..., :width], qkv_grad=qkv_grad)
             if learned_scale is not None:
                 scale_grad = (qkv[..., :width].float() * qkv_grad[..., :width]).sum() / learned_scale
-        run(
-            "windows",
-            qkv,
-            self.bias,
-            *self.windows,
-            attended_grad[..., -width:],
-            qkv_grad,
-            bool(self.groups),
-            bias_grad,
-        )
+        grads = {"out_grad": attended_grad[..., -width:], "qkv_grad": qkv_grad, "bias_grad": bias_grad}
+        kernels("windows_backward", qkv=qkv, bias=self.bias, **self.windows._asdict(), **grads, add=bool(self.groups))
         if self.query:
             keys_grad, values_grad = torch.zeros_like(keys), torch.zeros_like(values)
-            parts = _by_dictionary(keys, values, queries, grad, own_queries_grad, keys_grad, values_grad)
-            for own_keys, own_values, own_queries, *grads in parts:
-                run("dictionary_backward", own_queries, own_keys, own_values, *grads)
+            grads = {"out_grad": grad, "query_grad": own_queries_grad, "key_grad": keys_grad, "value_grad": values_grad}
+            for own in _by_dictionary(keys=keys, values=values, queries=queries, **grads):
+                kernels("dictionary_backward", **own)
             if queries_grad is not None:
                 own_queries_grad += queries_grad
 
@@ -117,23 +112,25 @@ class Branches(Operation):
         return *into_grads, *out_of_grads, bias_grad, x_grad, keys_grad, values_grad, scale_grad
 
 
-def _by_dictionary(keys: Any, *others: Any) -> Iterator[tuple[Any, ...]]:
+def _by_dictionary(**tensors: Any) -> Iterator[dict[str, Any]]:
     """All images share the first layer's dictionary. Once it has been refined, each has its own."""
-    shares = ([None] * len(keys) if tensor is None else tensor.chunk(len(keys)) for tensor in (keys, *others))
-    return zip(*shares, strict=True)
+    count = len(tensors["keys"])
+    for index in range(count):
+        yield {name: None if tensor is None else tensor.chunk(count)[index] for name, tensor in tensors.items()}
 
 
 class WindowsAlone(Operation):
-    def __init__(self, run: Kernels, bias: Tensor, windows: Windows) -> None:
-        super().__init__(run, bias)
-        self.settings = bias, *windows
+    def __init__(self, kernels: Kernels, bias: Tensor, windows: Windows) -> None:
+        super().__init__(kernels, bias)
+        self.settings = {"bias": bias, **windows._asdict()}
 
     def forward(self, qkv: Tensor) -> tuple[Tensor, Tensors]:
-        out = self.run.operands(qkv, qkv.shape[-1] // 3)
-        self.run("windows", qkv, *self.settings, out, None, False, None)
+        out = self.kernels.operands(qkv, qkv.shape[-1] // 3)
+        self.kernels("windows", qkv=qkv, **self.settings, out=out)
         return out, (qkv,)
 
     def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]
-        bias_grad, qkv_grad = torch.zeros_like(self.weights[0]), self.run.operands(*kept)
-        self.run("windows", *kept, *self.settings, grad, qkv_grad, False, bias_grad)
+        bias_grad, qkv_grad = torch.zeros_like(self.weights[0]), self.kernels.operands(*kept)
+        grads = {"out_grad": grad, "qkv_grad": qkv_grad, "bias_grad": bias_grad}
+        self.kernels("windows_backward", qkv=kept[0], **self.settings, **grads, add=False)
         return bias_grad, qkv_grad

@@ -1,5 +1,7 @@
 """Which blocks run on the kernels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -42,6 +44,15 @@ class NativeBackend(TorchBackend):
         usable = torch.get_autocast_dtype("cpu") == torch.bfloat16 and "bf16" in precisions(self.instruction_set)
         return Kernels(self.instruction_set, "bf16", self.buffers) if usable else None
 
+    @contextmanager
+    def keeping_memory(self) -> Iterator[None]:
+        self.buffers.kept = True
+        try:
+            yield
+        finally:
+            self.buffers.kept = False
+            self.buffers.release()
+
     def tidy(self) -> None:
-        if not torch.is_grad_enabled():  # training needs the same buffers again at the next step
+        if not (self.buffers.kept or torch.is_grad_enabled()):  # training needs the same buffers at the next step
             self.buffers.release()

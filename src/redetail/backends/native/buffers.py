@@ -19,7 +19,7 @@ class Buffers:
     def __init__(self) -> None:
         self._idle: dict[int, list[NDArray[np.uint8]]] = {}
         self._lock = threading.Lock()
-        self.training = False
+        self.training = self.kept = False
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Buffers, ()

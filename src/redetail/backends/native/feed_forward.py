@@ -13,32 +13,44 @@ Weights = tuple[Tensor, Tensor]
 
 
 class FeedForward(Operation):
-    def __init__(self, run: Kernels, fc1: Weights, depthwise: Weights, fc2: Weights) -> None:
+    def __init__(self, kernels: Kernels, fc1: Weights, depthwise: Weights, fc2: Weights) -> None:
         # [vectors of channels, each tap and then the bias, lanes]
-        taps = padded(torch.column_stack(depthwise), 0, run.lanes).unflatten(0, (-1, run.lanes)).mT.contiguous()
-        super().__init__(run, *fc1, taps, *fc2)
-        self.fc1, self.fc2 = Projection(run, *fc1, normed=True), Projection(run, *fc2)
+        taps = padded(torch.column_stack(depthwise), 0, kernels.lanes).unflatten(0, (-1, kernels.lanes)).mT.contiguous()
+        super().__init__(kernels, *fc1, taps, *fc2)
+        self.fc1, self.fc2 = Projection(kernels, *fc1, normed=True), Projection(kernels, *fc2)
         self.taps, self.kernel = taps.detach(), round(depthwise[0].shape[1] ** 0.5)
 
     def forward(self, x: Tensor, embeddings: Tensor | None, categories: Tensor | None) -> tuple[Tensor, Tensors]:
         """Inference overwrites `x`."""
-        run = self.run
-        u = run.buffers.take(*x.shape[:-1], self.fc2.inputs, dtype=run.dtype, briefly=not self.training)
-        out = run.floats(x) if self.training else x
-        mixed, first_slopes, second_slopes = (run.operands(u) if self.training else None for _ in range(3))
-        run("expand", x, self.fc1.packed, embeddings, categories, u, first_slopes)
-        run("contract", u, self.taps.flatten(1), self.kernel, self.fc2.packed, x, out, mixed, second_slopes)
+        kernels = self.kernels
+        u = kernels.buffers.take(*x.shape[:-1], self.fc2.inputs, dtype=kernels.dtype, briefly=not self.training)
+        out = kernels.floats(x) if self.training else x
+        mixed, first_slopes, second_slopes = (kernels.operands(u) if self.training else None for _ in range(3))
+        kernels(
+            "expand",
+            x=x,
+            weights=self.fc1.packed,
+            embeddings=embeddings,
+            categories=categories,
+            u=u,
+            slopes=first_slopes,
+        )
+        weights = {"taps": self.taps.flatten(1), "kernel": self.kernel, "weights": self.fc2.packed}
+        kernels("contract", u=u, **weights, x=x, out=out, mixed=mixed, slopes=second_slopes)
         return out, (x, embeddings, categories, u, mixed, first_slopes, second_slopes)
 
     def backward(self, kept: Any, grad: Tensor) -> Tensors:  # type: ignore[override]
-        x, embeddings, categories, u, mixed, *slopes = kept
-        (fc1, _, _, fc2, _), run = self.weights, self.run
+        x, embeddings, categories, u, mixed, first_slopes, second_slopes = kept
+        (fc1, _, _, fc2, _), kernels = self.weights, self.kernels
         fc2_grads = self.fc2.weight_grads(mixed, grad)
-        mixed_grad = self.fc2.input_grad(fc2, grad, run.operands(u))
+        mixed_grad = self.fc2.input_grad(fc2, grad, kernels.operands(u))
 
-        expanded_grad, taps_grad = run.operands(u), torch.zeros_like(self.taps)
-        flipped = _flipped(self.taps).flatten(1)
-        run("depthwise_backward", u, flipped, self.kernel, *slopes, mixed_grad, expanded_grad, taps_grad.flatten(1))
+        expanded_grad, taps_grad = kernels.operands(u), torch.zeros_like(self.taps)
+        kernels(
+            "depthwise_backward", u=u, flipped=_flipped(self.taps).flatten(1), kernel=self.kernel,
+            first_slopes=first_slopes, second_slopes=second_slopes, mixed_grad=mixed_grad,
+            expanded_grad=expanded_grad, grads=taps_grad.flatten(1),
+        )  # fmt: skip
         del mixed_grad
 
         hidden_grad, embeddings_grad = expanded_grad[..., : len(fc1)], None

@@ -1,17 +1,15 @@
 """When a block may run on the kernels, and how its packed weights follow its parameters."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.nn.modules import module as every_module
 
 from redetail.backends.base import StandIn, plain_class, tracing
 from redetail.backends.native.kernels import Kernels
-
-if TYPE_CHECKING:
-    from redetail.backends.native.backend import NativeBackend
 
 Packed = TypeVar("Packed")
 
@@ -25,37 +23,36 @@ class Fused(StandIn):
     """
 
     parts: ClassVar[dict[str, type[nn.Module]]] = {}  # the plain class of each submodule that the block may have
-    backend: "NativeBackend"
     _packed: tuple[object, Any] | None = None
 
-    def fused(self, run: Kernels, *inputs: Any) -> Any:
+    def fused(self, kernels: Kernels, *inputs: Any) -> Any:
         raise NotImplementedError
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
-        run = None if tracing() or named else self.kernels_for(*inputs)
-        if run is None:
+        kernels = None if tracing() or named else self.kernels_for(*inputs)
+        if kernels is None:
             return super().forward(*inputs, **named)
         with torch.autocast("cpu", enabled=False):
-            return self.fused(run, *inputs)
+            return self.fused(kernels, *inputs)
 
     def kernels_for(self, *inputs: Any) -> Kernels | None:
         """None if the plain block must run."""
         find = getattr(getattr(self, "backend", None), "kernels", None)
-        run: Kernels | None = find() if find and not _watched() else None
-        if run is None or not all(_is_usual(x, run.dtype) for x in inputs if isinstance(x, Tensor)):
+        kernels: Kernels | None = find() if find and not _watched() else None
+        if kernels is None or not all(_is_usual(x, kernels.dtype) for x in inputs if isinstance(x, Tensor)):
             return None
         expected = self.parts | {"": self.replaces}
-        return run if all(_is_untouched(part, expected.get(name)) for name, part in self.named_modules()) else None
+        return kernels if all(_is_untouched(part, expected.get(name)) for name, part in self.named_modules()) else None
 
-    def packed(self, run: Kernels, pack: Callable[[], Packed]) -> Packed:
-        """What `pack` makes of the parameters. Unless they are being trained, it is kept while they hold the same numbers.
+    def packed(self, kernels: Kernels, pack: Callable[[], Packed]) -> Packed:
+        """What `pack` makes of the parameters. Outside training, it is kept while they hold the same numbers.
 
         Their version counters would not do, since writes through `.data` or NumPy pass those by.
         """
         if torch.is_grad_enabled() and any(parameter.requires_grad for parameter in self.parameters()):
             return pack()
-        numbers = [(parameter.shape, run.fingerprint(parameter)) for parameter in self.parameters()]
-        key = run.precision, torch.is_grad_enabled(), numbers
+        numbers = [(parameter.shape, kernels.fingerprint(parameter)) for parameter in self.parameters()]
+        key = kernels.precision, torch.is_grad_enabled(), numbers
         if self._packed is None or self._packed[0] != key:
             self._packed = key, pack()
         return self._packed[1]
@@ -73,6 +70,7 @@ def _watched() -> bool:
     """Whether something sees or changes every module or operation, as vmap and the FLOP counter do."""
     return bool(
         torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
         or torch._C._len_torch_dispatch_stack()
         or any(getattr(every_module, f"_global{hooks}") for hooks in _HOOKS)
     )

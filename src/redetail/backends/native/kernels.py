@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from redetail.backends.native.buffers import Buffers
-from redetail.backends.native.library import kernels
+from redetail.backends.native.library import compiled
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,11 @@ class Kernels:
     precision: str  # of the operands of products; their results and the residual stream are fp32
     buffers: Buffers
 
-    def __call__(self, name: str, *arguments: object) -> Any:
-        kernel = getattr(kernels(self.instruction_set), name)
-        return kernel(*map(_plain, arguments), self.precision, torch.get_num_threads())
+    def __call__(self, name: str, **arguments: object) -> Any:
+        """`native/module.cpp` names each kernel and its arguments."""
+        kernel = getattr(compiled(self.instruction_set), name)
+        arrays = {key: _plain(value) for key, value in arguments.items()}
+        return kernel(**arrays, precision=self.precision, threads=torch.get_num_threads())
 
     @property
     def dtype(self) -> torch.dtype:
@@ -27,10 +29,10 @@ class Kernels:
 
     @property
     def lanes(self) -> int:
-        return kernels(self.instruction_set).LANES
+        return compiled(self.instruction_set).LANES
 
     def fingerprint(self, tensor: Tensor) -> int:
-        return kernels(self.instruction_set).fingerprint(tensor.detach().numpy().ravel())
+        return self("fingerprint", numbers=tensor.detach().numpy().ravel())
 
     def in_fp32(self) -> "Kernels":
         return replace(self, precision="fp32")
@@ -46,6 +48,11 @@ class Kernels:
     def operands(self, like: Tensor, width: int | None = None) -> Tensor:
         """The same in the operands' type."""
         return self.buffers.take(*like.shape[:-1], width or like.shape[-1], dtype=self.dtype)
+
+
+def zeros(*shape: int) -> Tensor:
+    """In fp32, whatever the caller's default type is."""
+    return torch.zeros(shape, dtype=torch.float32)
 
 
 def _plain(value: object) -> object:

@@ -10,7 +10,7 @@ from redetail.backends.base import Checkpointed, StandIn, tracing
 from redetail.backends.native.attention import Branches, Groups, Windows, bias_rows
 from redetail.backends.native.feed_forward import FeedForward
 from redetail.backends.native.fused import Fused
-from redetail.backends.native.kernels import Kernels
+from redetail.backends.native.kernels import Kernels, zeros
 from redetail.backends.native.projection import after_norm, weights_of
 from redetail.networks.atd.layer import ACMSA, CFFN, SWMSA, TDCA, Layer, LayerStack, Refinement
 from redetail.ops.attention import DictionaryAttention, GroupAttention, WindowAttention, dictionary_scores
@@ -29,11 +29,11 @@ class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
     }  # fmt: skip
 
     def kernels_for(self, *inputs: Any) -> Kernels | None:
-        run = super().kernels_for(*inputs)
-        return run if run and self.ffn.depthwise.groups == self.ffn.depthwise.in_channels else None
+        kernels = super().kernels_for(*inputs)
+        return kernels if kernels and self.ffn.depthwise.groups == self.ffn.depthwise.in_channels else None
 
-    def fused(self, run: Kernels, x: Tensor, dictionary: Tensor, overwrite: bool = False) -> tuple[Tensor, Tensor]:
-        branches, feed_forward = self.packed(run, lambda: (self._branches(run), self._feed_forward(run)))
+    def fused(self, kernels: Kernels, x: Tensor, dictionary: Tensor, overwrite: bool = False) -> tuple[Tensor, Tensor]:
+        branches, feed_forward = self.packed(kernels, lambda: (self._branches(kernels), self._feed_forward(kernels)))
         keys = values = scale = groups = embeddings = None
         if self.tdca is not None:
             keys, values = self.tdca.keys(dictionary), self.tdca.value(dictionary)
@@ -50,25 +50,25 @@ class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
         x, categories, queries = branches(x, keys, values, scale, windows, groups, overwrite, refines)
         x = feed_forward(x, embeddings, categories)
         if self.refinement is not None:
-            with run.autocast():
+            with kernels.autocast():
                 dictionary = self.refinement(dictionary, queries, keys, x)
         return x, dictionary
 
-    def _branches(self, run: Kernels) -> Branches:
+    def _branches(self, kernels: Kernels) -> Branches:
         """Projections that share an input are merged, and so are those whose results are added."""
         into = [weights_of(self.qkv)] + ([] if self.tdca is None else [weights_of(self.tdca.query)])
         out_of = [weights_of(branch.proj) for branch in (self.acmsa, self.swmsa) if branch is not None]
         return Branches(
-            run,
+            kernels,
             after_norm(self.norm, torch.cat([weight for weight, _ in into]), torch.cat([bias for _, bias in into])),
             (torch.cat([weight for weight, _ in out_of], 1), reduce(torch.add, [bias for _, bias in out_of])),
             bias_rows(self.swmsa.position_bias, self.swmsa.attention.side),
         )
 
-    def _feed_forward(self, run: Kernels) -> FeedForward:
+    def _feed_forward(self, kernels: Kernels) -> FeedForward:
         ffn = self.ffn
         return FeedForward(
-            run, after_norm(ffn.norm, *weights_of(ffn.fc1)), weights_of(ffn.depthwise), weights_of(ffn.fc2)
+            kernels, after_norm(ffn.norm, *weights_of(ffn.fc1)), weights_of(ffn.depthwise), weights_of(ffn.fc2)
         )
 
 
@@ -78,12 +78,12 @@ class NativeStack(StandIn, LayerStack, replaces=LayerStack):
     def forward(self, x: Tensor, dictionary: Tensor | None) -> Tensor:
         if tracing() or torch.is_grad_enabled():
             return super().forward(x, dictionary)
-        runs = [layer.kernels_for(x, dictionary) if isinstance(layer, NativeLayer) else None for layer in self]
-        if not all(runs):
+        found = [layer.kernels_for(x, dictionary) if isinstance(layer, NativeLayer) else None for layer in self]
+        if not all(found):
             return super().forward(x, dictionary)
         with torch.autocast("cpu", enabled=False):
-            for index, (layer, run) in enumerate(zip(self, runs, strict=True)):
-                x, dictionary = layer.fused(run, x, dictionary, overwrite=index > 0)  # type: ignore[operator]
+            for index, (layer, kernels) in enumerate(zip(self, found, strict=True)):
+                x, dictionary = layer.fused(kernels, x, dictionary, overwrite=index > 0)  # type: ignore[operator]
         return x
 
 
@@ -93,19 +93,21 @@ class NativeRefinement(Fused, Refinement, replaces=Refinement):
     def kernels_for(self, *inputs: Any) -> Kernels | None:
         return None if torch.is_grad_enabled() else super().kernels_for(*inputs)
 
-    def fused(self, run: Kernels, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
+    def fused(self, kernels: Kernels, dictionary: Tensor, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
         images = zip(queries.flatten(1, 2), keys.expand(len(x), -1, -1), x, strict=True)
-        summaries = [self._summary(run, *(tensor.float().contiguous() for tensor in image)) for image in images]
+        summaries = [self._summary(kernels, *(tensor.float().contiguous() for tensor in image)) for image in images]
         return torch.stack(summaries).lerp(dictionary, self.sigma.sigmoid())
 
-    def _summary(self, run: Kernels, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
+    def _summary(self, kernels: Kernels, queries: Tensor, keys: Tensor, x: Tensor) -> Tensor:
         # Moments about a rough mean lose no digits to cancellation.
         pivots = dictionary_scores(queries[:: len(queries) // 256 + 1], keys).softmax(-1).mean(0)
-        moments = torch.tensor([0.0, 0.0, 1.0, -1.0]).repeat(len(keys), 1)
-        run("moments", queries, keys, pivots, moments)
+        moments = keys.new_tensor([0.0, 0.0, 1.0, -1.0]).repeat(len(keys), 1)
+        kernels("moments", queries=queries, keys=keys, pivots=pivots, moments=moments)
         mean, mean_square = moments[:, :2].T / len(queries)
         slopes = self.norm.weight * (mean_square - mean.square() + self.norm.eps).rsqrt()
         peaks = pivots + torch.where(slopes < 0, moments[:, 2], moments[:, 3])
-        sums, totals = torch.zeros(len(keys), x.shape[-1]), torch.zeros(len(keys))
-        run("summary", queries, keys, torch.stack([slopes, peaks], 1), x, sums, totals)
+        sums, totals = zeros(len(keys), x.shape[-1]), zeros(len(keys))
+        kernels(
+            "summary", queries=queries, keys=keys, lines=torch.stack([slopes, peaks], 1), x=x, sums=sums, totals=totals
+        )
         return sums / totals[:, None]

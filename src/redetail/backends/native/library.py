@@ -5,16 +5,18 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
+from redetail.errors import first_line
+
 
 @cache
 def cpu_features() -> frozenset[str]:
-    return frozenset(kernels("portable").cpu_features()) if _is_built("portable") else frozenset()
+    return frozenset() if why_missing("portable") else frozenset(compiled("portable").cpu_features())
 
 
 def instruction_sets() -> list[str]:
-    """Those that were built and can run here, the best first. Empty where nothing was compiled."""
+    """Those that were built and can run here, the best first. Empty where there are no kernels."""
     runnable = cpu_features() | {"portable"}
-    return [name for name in ("avx512", "avx2", "portable") if name in runnable and _is_built(name)]
+    return [name for name in ("avx512", "avx2", "portable") if name in runnable and not why_missing(name)]
 
 
 def precisions(instruction_set: str) -> list[str]:
@@ -27,9 +29,17 @@ def precisions(instruction_set: str) -> list[str]:
 
 
 @cache
-def kernels(instruction_set: str) -> ModuleType:
+def compiled(instruction_set: str) -> ModuleType:
     return import_module(f"{__package__}._{instruction_set}")
 
 
-def _is_built(instruction_set: str) -> bool:
-    return find_spec(f"{__package__}._{instruction_set}") is not None
+@cache
+def why_missing(instruction_set: str) -> str:
+    """Empty if its kernels load."""
+    if find_spec(f"{__package__}._{instruction_set}") is None:
+        return "it was not compiled, which takes GCC 12 or Clang when redetail is installed"
+    try:
+        compiled(instruction_set)
+    except ImportError as error:  # as where torch hides libgomp under another name, and the system has none
+        return f"its kernels do not load ({first_line(error)})"
+    return ""

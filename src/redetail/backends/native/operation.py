@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from redetail.backends.native.kernels import Kernels
 
@@ -16,14 +15,14 @@ Tensors = Sequence[Tensor | None]
 class Operation(ABC):
     """Packs its weights when it is made. They may be any function of the parameters, which autograd then follows."""
 
-    def __init__(self, run: Kernels, *weights: Tensor) -> None:
-        self.run, self.training = run, torch.is_grad_enabled()
+    def __init__(self, kernels: Kernels, *weights: Tensor) -> None:
+        self.kernels, self.training = kernels, torch.is_grad_enabled()
         self.weights = weights if self.training else ()
 
     def __call__(self, *inputs: Any) -> Any:
         if not self.training:
             return self.forward(*inputs)[0]
-        self.run.buffers.training = True
+        self.kernels.buffers.training = True
         return _Node.apply(self, *self.weights, *inputs)  # type: ignore[no-untyped-call]
 
     @abstractmethod
@@ -45,8 +44,9 @@ class _Node(torch.autograd.Function):
         return result
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():  # `once_differentiable` lets this pass where the incoming gradient is a constant
+            raise RuntimeError("the native engine has no second derivatives; load the model with engine='torch'")
         if grads[0] is None:
             return (None,) * len(ctx.needs_input_grad)
         kept = ctx.saved_tensors[len(ctx.operation.weights) :]

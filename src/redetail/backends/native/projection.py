@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from redetail.backends.native.kernels import Kernels
+from redetail.backends.native.kernels import Kernels, zeros
 
 LEAST_FOR_WINOGRAD = 16  # input channels; with fewer, the transforms cost more than they save
 
@@ -33,34 +33,38 @@ def winograd_terms(weight: Tensor) -> Tensor:
 
 class Projection:
     def __init__(
-        self, run: Kernels, weight: Tensor, bias: Tensor | None, kernel: int = 1, normed: bool = False
+        self, kernels: Kernels, weight: Tensor, bias: Tensor | None, kernel: int = 1, normed: bool = False
     ) -> None:
-        self.run, self.kernel, self.normed = run, kernel, normed
+        self.kernels, self.kernel, self.normed = kernels, kernel, normed
         self.outputs, self.inputs = weight.shape
         self._reverse: Projection | None = None
         self.in_terms = kernel == 3 and self.inputs >= 9 * LEAST_FOR_WINOGRAD
         rows, parts = (winograd_terms(weight.detach()), 16) if self.in_terms else (weight.detach(), 1)
-        self.packed = torch.empty(run("packed_size", self.outputs, rows.shape[1] // parts, parts), dtype=torch.float32)
-        run("pack", rows.contiguous(), bias if bias is None else bias.contiguous(), parts, self.packed)
+        self.packed = rows.new_empty(
+            kernels("packed_size", outputs=self.outputs, inputs=rows.shape[1] // parts, parts=parts)
+        )
+        bias = bias if bias is None else bias.contiguous()
+        kernels("pack", weight=rows.contiguous(), bias=bias, parts=parts, packed=self.packed)
 
     def __call__(self, x: Tensor, out: Tensor, shortcut: Tensor | None = None, shuffle: int = 1) -> Tensor:
         x = x.float() if self.in_terms else x
-        self.run("convolution", x, self.kernel, self.normed, self.in_terms, self.packed, shortcut, shuffle, out)
+        settings = {"kernel": self.kernel, "standardised": self.normed, "in_terms": self.in_terms}
+        self.kernels("convolution", x=x, **settings, weights=self.packed, shortcut=shortcut, factor=shuffle, out=out)
         return out
 
     def weight_grads(self, x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
-        grads = torch.zeros(grad.shape[-1], self.inputs), torch.zeros(grad.shape[-1])
-        self.run("weight_grad", x, self.kernel, self.normed, grad, *grads)
-        return grads
+        grads = {"weight_grad": zeros(grad.shape[-1], self.inputs), "bias_grad": zeros(grad.shape[-1])}
+        self.kernels("weight_grad", x=x, kernel=self.kernel, standardised=self.normed, out_grad=grad, **grads)
+        return grads["weight_grad"], grads["bias_grad"]
 
     def input_grad(self, weight: Tensor, grad: Tensor, out: Tensor) -> Tensor:
         if self._reverse is None:
             taps = weight.unflatten(1, (self.kernel**2, -1))
-            self._reverse = Projection(self.run, taps.flip(1).permute(2, 1, 0).flatten(1), None, self.kernel)
+            self._reverse = Projection(self.kernels, taps.flip(1).permute(2, 1, 0).flatten(1), None, self.kernel)
         return self._reverse(grad, out)
 
     def through_norm(self, weight: Tensor, x: Tensor, grad: Tensor, shortcut_grad: Tensor) -> Tensor:
         """The gradient of an `x` that went both through the norm and around it."""
-        x_grad = self.run.floats(x)
-        self.run("through_norm", grad, Projection(self.run, weight.T, None).packed, x, shortcut_grad, x_grad)
+        x_grad, reverse = self.kernels.floats(x), Projection(self.kernels, weight.T, None).packed
+        self.kernels("through_norm", out_grad=grad, weights=reverse, x=x, shortcut_grad=shortcut_grad, x_grad=x_grad)
         return x_grad

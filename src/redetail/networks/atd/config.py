@@ -22,7 +22,7 @@ class LayerSettings:
     cffn: bool = True  # the CVPR generation has none, whatever this says
     log_temperature: bool = True  # 1 + τ·ln M, not plain τ
 
-    reference = None  # what the network takes beside the image
+    needs_reference = False
 
     def __post_init__(self) -> None:
         check_sizes(self)

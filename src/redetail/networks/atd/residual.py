@@ -1,5 +1,6 @@
 """ATD and ATD-light: the residual-in-residual network (Eq. 5, 6 and 8)."""
 
+import copy
 from typing import Any
 
 import torch
@@ -90,3 +91,13 @@ class ATD(Network):
         if config.skip:
             return x + end.enlarge(image)
         return x + (image if config.head == "same-size" else self.mean)
+
+    def at_scale(self, scale: int) -> "ATD":
+        if not self.config.other_scales:
+            return self
+        single = copy.copy(self)
+        single._modules = {name: part for name, part in self._modules.items() if name != "others"}
+        if scale != self.config.scale:
+            single._modules |= self.others[f"x{scale}"]._modules
+        single.config = self.config.at_scale(scale)
+        return single

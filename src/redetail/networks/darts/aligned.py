@@ -12,21 +12,20 @@ from torch import Tensor, nn
 from redetail.networks.atd.residual import ATD
 from redetail.networks.base import Network, conv, to_image, to_map, zeroed
 from redetail.networks.darts.blocks import Stage, enlarged
-from redetail.networks.darts.config import DARTSConfig
-from redetail.networks.darts.evidence import level
+from redetail.networks.darts.config import AlignedConfig
+from redetail.networks.darts.evidence import level, opening_for
 from redetail.ops.pixels import grey
 from redetail.ops.precision import full_precision
 from redetail.ops.resize import blur, mirror_to, mirror_to_multiple, resize
 
 _DETAIL_GAIN = 16  # brings detail, a few levels in 255, near unit size
 _EVIDENCE = 14  # channels
-_CHANCE, _SURE = 0.04, 0.2  # between these supports the gate opens
 
 
 class Head(nn.Module):
     """A weight for each of two bands of detail, and a correction. All start at zero."""
 
-    def __init__(self, config: DARTSConfig) -> None:
+    def __init__(self, config: AlignedConfig) -> None:
         super().__init__()
         self.factor = config.scale // config.stages[-1]
         self.norm = nn.LayerNorm(config.width)
@@ -38,11 +37,10 @@ class Head(nn.Module):
 
 
 class AlignedDARTS(Network):
-    config: DARTSConfig
+    config: AlignedConfig
 
-    def __init__(self, config: DARTSConfig) -> None:
+    def __init__(self, config: AlignedConfig) -> None:
         super().__init__()
-        assert config.base is not None
         self.config = config
         self.base = ATD(config.base).requires_grad_(False)
         self.first = conv(_EVIDENCE, config.width)
@@ -62,13 +60,13 @@ class AlignedDARTS(Network):
             if warped is None or confidence is None:
                 return single
             seen = resize(warped, *image.shape[2:])
-            imagined = self.base(seen)
-            detail = warped - imagined
+            predicted = self.base(seen)
+            detail = warped - predicted
             coarse = blur(detail, 1.0)
             evidence = mirror_to_multiple(_evidence(image, seen, detail, confidence), self.config.window)
-            view = torch.cat([detail, grey(single - imagined)], 1) * _DETAIL_GAIN
+            view = torch.cat([detail, grey(single - predicted)], 1) * _DETAIL_GAIN
             view = mirror_to(view, 4 * evidence.shape[2], 4 * evidence.shape[3])
-            opening = evidence[:, :1] * ((evidence[:, 1:2] - _CHANCE) / (_SURE - _CHANCE)).clamp(0, 1)
+            opening = evidence[:, :1] * opening_for(evidence[:, 1:2])
 
         x = to_map(full_precision(self.first, evidence))
         for factor, stage in zip(self.config.stages, self.stages, strict=True):

@@ -1,7 +1,7 @@
 """DARTS's blocks as a judge of how much to take from an aligned reference, for any enlarger at any scale.
 
 The enlarger has enlarged both the input (`image`) and the reference as the input's camera would have seen it
-(`imagined`). So the way from `image` to the warped reference has two legs: `change`, in which the two photos differ
+(`predicted`). So the way from `image` to the warped reference has two legs: `change`, in which the two photos differ
 or the input is damaged, and `detail`, which no enlarger can know. The network weighs each leg in three bands. It
 draws nothing of its own, so every detail in the result is the enlarger's or the reference's.
 """
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from redetail.networks.base import Layers, Network, conv, to_image, to_map, zeroed
 from redetail.networks.darts.blocks import Stage, enlarged
-from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.darts.config import BlenderConfig
 from redetail.networks.darts.evidence import CELL, CHANNELS, level
 from redetail.ops.pixels import grey
 from redetail.ops.precision import full_precision
@@ -25,9 +25,9 @@ _WEIGHTS = 8  # for each leg, three bands of brightness and its colour
 
 
 class Blender(Network):
-    config: DARTSConfig
+    config: BlenderConfig
 
-    def __init__(self, config: DARTSConfig) -> None:
+    def __init__(self, config: BlenderConfig) -> None:
         super().__init__()
         self.config = config
         fine = config.width // 2
@@ -37,12 +37,12 @@ class Blender(Network):
         self.coarse, self.fine = conv(config.width, fine, kernel=1), conv(_MEASURES, fine)
         self.mix, self.last = conv(fine, fine), zeroed(conv(fine, _WEIGHTS))
 
-    def forward(self, image: Tensor, warped: Tensor, imagined: Tensor, evidence: Tensor) -> Tensor:
+    def forward(self, image: Tensor, warped: Tensor, predicted: Tensor, evidence: Tensor) -> Tensor:
         """The three pictures have the result's size. `evidence` is from `evidence_for`."""
         height, width = image.shape[2:]
         evidence = mirror_to_multiple(evidence, self.config.window)
         size = CELL * evidence.shape[2], CELL * evidence.shape[3]
-        legs = torch.stack([warped - imagined, imagined - image], 1)
+        legs = torch.stack([warped - predicted, predicted - image], 1)
         brightness = grey(legs)
         colour, planes = legs - brightness, torch.cat([brightness[:, :, 0], grey(image)], 1)
         bands = _bands(planes)

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.networks.base import conv, linear, position_table, to_image, to_map
-from redetail.networks.darts.config import DARTSConfig
+from redetail.networks.darts.config import BlockSettings
 from redetail.ops.attention import WindowAttention
 from redetail.ops.precision import full_precision
 
@@ -16,7 +16,7 @@ class DoubleAttention(nn.Module):
     Both terms are window attentions with the same values, so they are computed as such and mixed afterwards.
     """
 
-    def __init__(self, config: DARTSConfig) -> None:
+    def __init__(self, config: BlockSettings) -> None:
         super().__init__()
         self.config = config
         width, mode = config.width, config.attention
@@ -64,7 +64,7 @@ class DoubleAttention(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, config: DARTSConfig) -> None:
+    def __init__(self, config: BlockSettings) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(config.width)
         self.reference_norm = nn.LayerNorm(config.width) if config.attention != "self" else None
@@ -105,7 +105,7 @@ class Upsampling(nn.Module):
 
 
 class Stage(nn.Module):
-    def __init__(self, config: DARTSConfig, view_channels: int, first: bool) -> None:
+    def __init__(self, config: BlockSettings, view_channels: int, first: bool) -> None:
         super().__init__()
         self.upsampling = None if first else Upsampling(config.width)
         self.embedding = Embedding(view_channels, config.width) if config.attention != "self" else None

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.ops.pixels import grey
+from redetail.ops.pixels import grey, ramp
 from redetail.ops.resize import blur
 
 CHANNELS = 15
@@ -29,8 +29,8 @@ def evidence_for(image: Tensor, kept: Tensor, seen: Tensor, confidence: Tensor, 
     near, around = blur(energies, 0.8), blur(energies, 2.5)
 
     contradiction = (near[:, :1] - 3 * noise**2) / (around[:, 1:3].mean(1, keepdim=True) + _FAINT)
-    veto = blur(F.max_pool2d(_ramp(contradiction, DOUBTFUL, CONTRADICTED), 3, 1, 1), 0.6)
-    gate = _ramp(support, CHANCE, SURE) * (1 - veto).clamp(min=0)
+    veto = blur(F.max_pool2d(ramp(contradiction, DOUBTFUL, CONTRADICTED), 3, 1, 1), 0.6)
+    gate = opening_for(support) * (1 - veto).clamp(min=0)
 
     constants = (torch.full_like(gate, value) for value in (math.log(noise + 1e-3) + 4.5, math.log2(scale) - 1.5))
     evidence = torch.cat([gate, score, support, *constants, level(near), level(around)], 1)
@@ -43,5 +43,5 @@ def level(energy: Tensor) -> Tensor:
     return (energy + 2e-7).log() / 2 + 4.5
 
 
-def _ramp(x: Tensor, low: float, high: float) -> Tensor:
-    return ((x - low) / (high - low)).clamp(0, 1)
+def opening_for(support: Tensor) -> Tensor:
+    return ramp(support, CHANCE, SURE)

@@ -1,6 +1,6 @@
 """Finds a recipe: a built-in one, or a user's TOML file that extends one."""
 
-import json
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from redetail.errors import UsageError, first_line, nearest_hint, require
+from redetail.files import read_text
+from redetail.migrations import networks as migrations
 from redetail.networks import Config
 from redetail.schema import parse
 from redetail.train.recipe import Recipe, differences
-from redetail.train.recipes import papers, tiny
+from redetail.train.recipes import papers, retired, tiny
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
 
 Report = Callable[[str], None]
 
 VERSION = 1
-BUILT_IN = {name: replace(recipe, name=name) for name, recipe in (tiny.RECIPES | papers.RECIPES).items()}
+LISTED = tiny.RECIPES | papers.RECIPES
+BUILT_IN = {name: replace(recipe, name=name) for name, recipe in (LISTED | retired.RECIPES).items()}
+_BACKSLASHES = "in double quotes, backslashes are escapes; write a path with / or in single quotes"
 
 
 def find_recipe(name: str, report: Report = lambda message: None, **overrides: object) -> Recipe:
@@ -29,7 +33,7 @@ def find_recipe(name: str, report: Report = lambda message: None, **overrides: o
     path = Path(name)
     require(
         path.is_file(),
-        f"{name}: no such file, and no such recipe in `redetail recipes`; {nearest_hint(name, BUILT_IN)}",
+        f"{name}: no such file, and no such recipe in `redetail recipes`; {nearest_hint(name, LISTED)}",
     )
     try:
         return _from_file(path, flags, report)
@@ -39,35 +43,36 @@ def find_recipe(name: str, report: Report = lambda message: None, **overrides: o
 
 def as_toml(recipe: Recipe, extends: str) -> str:
     """A file that gives `recipe`, with every key."""
-    return "\n".join(_toml_lines({"version": VERSION, "extends": extends} | asdict(recipe), "")) + "\n"
+    import tomli_w  # which a bare machine lacks
 
-
-def _toml_lines(table: dict[str, Any], prefix: str) -> list[str]:
-    lines = [f"{key} = {_toml(value)}" for key, value in table.items() if not isinstance(value, dict | None)]
-    for key, value in table.items():
-        if isinstance(value, dict):
-            lines += ["", f"[{prefix}{key}]", *_toml_lines(value, f"{prefix}{key}.")]
-    return lines
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, tuple) else json.dumps(value, ensure_ascii=False)
+    return tomli_w.dumps({"version": VERSION, "extends": extends} | asdict(recipe))
 
 
 def _from_file(path: Path, flags: dict[str, object], report: Report) -> Recipe:
-    values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    values = _table_in(path)
     version = values.pop("version", VERSION)
     require(isinstance(version, int), f"version must be a whole number, not {version!r}")
     require(version <= VERSION, f"this redetail reads recipes of version {VERSION}; upgrade it")
     base = str(values.pop("extends", ""))
     require(base, 'it must name a built-in recipe to start from, as in: extends = "atd-tiny-x4"')
-    require(base in BUILT_IN, f"it extends {base!r}, which is not built in; {nearest_hint(base, BUILT_IN)}")
+    require(base in BUILT_IN, f"it extends {base!r}, which is not built in; {nearest_hint(base, LISTED)}")
     for key in ("init", "vgg", "resnet"):
-        if isinstance(values.get(key), str) and (path.parent / values[key]).is_file():
-            values[key] = str((path.parent / values[key]).resolve())
+        if isinstance(values.get(key), str):
+            require(min(values[key], default=" ") >= " ", f"{key}: {_BACKSLASHES}")
+            if (path.parent / values[key]).is_file():
+                values[key] = str((path.parent / values[key]).resolve())
+    if "network" in values:
+        values["network"] = migrations.network(values["network"], BUILT_IN[base].network.kind)
     return _extended(BUILT_IN[base], {"name": path.stem} | _one_budget(values) | flags, report)
+
+
+def _table_in(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text := read_text(path))
+    except RecursionError as error:
+        raise UsageError("its lists are nested too deeply") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{error}; {_BACKSLASHES}" if re.search(r'"[^"\n]*\\', text) else str(error)) from error
 
 
 def _one_budget(values: dict[str, object]) -> dict[str, object]:
@@ -94,10 +99,14 @@ def _extended(base: Recipe, values: dict[str, Any], report: Report) -> Recipe:
 def _adapted(donor: Config, wanted: Config) -> Config:
     if donor.kind != "atd":
         return donor
-    if wanted.kind == "darts":
-        return wanted if wanted.blends else replace(wanted, base=donor)
-    if donor.scale == wanted.scale:
+    if wanted.needs_reference:
+        return wanted
+    if donor.scales == wanted.scales:
         return donor
+    if len(wanted.scales) > 1:
+        return replace(donor, scale=wanted.scale, other_scales=wanted.scales[1:], head="one-step")
+    if donor.other_scales or donor.scale == wanted.scale:
+        return donor.at_scale(wanted.scale)
     if wanted.scale == 1:
         return replace(donor, scale=1, head="one-step" if donor.skip else "same-size")
     return replace(donor, scale=wanted.scale, head="pixel-shuffle" if donor.head == "pixel-shuffle" else "one-step")

@@ -1,14 +1,13 @@
 // Which part of each photo is in view. Both sides share it, and it outlives any result.
 
-import { $, clamp } from "./dom.js";
+import { $, clamp, remembered } from "./dom.js";
 import { chosenPhoto, update } from "./store.js";
-
-const cameras = new Map(); // a photo's id -> the middle in its pixels, and how large one is on screen
 
 const fitting = (photo) => Math.min($("viewer").clientWidth / photo.width, $("viewer").clientHeight / photo.height);
 
+// The middle in the photo's pixels, and how large one is on screen.
 export const cameraOf = (photo) =>
-  cameras.get(photo.id) ?? { x: photo.width / 2, y: photo.height / 2, zoom: fitting(photo) };
+  remembered.get(`camera ${photo.id}`) ?? { x: photo.width / 2, y: photo.height / 2, zoom: fitting(photo) };
 
 // Where the photo's corner lies in the viewer, on a whole pixel of the screen.
 export function cornerOf(photo) {
@@ -39,11 +38,11 @@ export function move({ factor = 1, about = [0, 0], by = [0, 0] }) {
     { x, y, zoom: before } = cameraOf(photo);
   const zoom = clamp(before * factor, Math.min(0.25, fitting(photo) / 2), Math.max(64, fitting(photo)));
   const moved = (middle, axis, size) => clamp(middle + about[axis] / before - (about[axis] + by[axis]) / zoom, 0, size);
-  cameras.set(photo.id, { x: moved(x, 0, photo.width), y: moved(y, 1, photo.height), zoom });
-  update({});
+  remembered.set(`camera ${photo.id}`, { x: moved(x, 0, photo.width), y: moved(y, 1, photo.height), zoom });
+  update();
 }
 
 export function fit() {
-  cameras.delete(chosenPhoto().id);
-  update({});
+  remembered.set(`camera ${chosenPhoto().id}`, null);
+  update();
 }

@@ -3,6 +3,8 @@
 export const $ = (id) => document.getElementById(id);
 export const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 
+export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
+
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
@@ -40,4 +42,27 @@ export function fillSelect(select, choices, value) {
 }
 
 export const removeButton = (label, onclick) =>
-  element("button", { className: "quiet", textContent: "✕", ariaLabel: label, title: label, onclick });
+  element("button", { className: "quiet command", textContent: "✕", ariaLabel: label, title: label, onclick });
+
+// What this window has looked at, which outlives a reload.
+export const remembered = {
+  get: (key) => JSON.parse(sessionStorage.getItem(key)) ?? undefined,
+  set: (key, value) => sessionStorage.setItem(key, JSON.stringify(value ?? null)),
+};
+
+// A command changes what lies under the pointer or has the focus, so a second click at once would give another.
+const DOUBLE_CLICK = 400; // milliseconds
+let last = { timeStamp: -Infinity };
+document.addEventListener(
+  "click",
+  (event) => {
+    const isNear = Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < 8;
+    const isRepeat = event.detail > 1 || event.timeStamp - last.timeStamp < DOUBLE_CLICK;
+    if (!event.target.closest(".command")) return;
+    if (isNear && isRepeat) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else last = event;
+  },
+  true,
+);

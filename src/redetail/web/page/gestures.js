@@ -1,7 +1,7 @@
 // Mouse, touch and keys in the viewer. One finger moving up or down is left to scroll the page.
 
 import { move } from "./camera.js";
-import { $ } from "./dom.js";
+import { $, clamp, remembered } from "./dom.js";
 import { update } from "./store.js";
 
 const ARROWS = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
@@ -30,8 +30,8 @@ viewer.onpointermove = (event) => {
     const about = last.map((value, axis) => (value + other.at[axis]) / 2);
     move({ factor: gap(now) / gap(last), about, by: now.map((value, axis) => (value - last[axis]) / 2) });
   } else if (pointer.splits) {
-    $("split").value = 50 + (100 * now[0]) / viewer.clientWidth;
-    update({});
+    remembered.set("split", clamp(Math.round(50 + (100 * now[0]) / viewer.clientWidth), 0, 100));
+    update();
   } else move({ by: now.map((value, axis) => value - last[axis]) });
 };
 viewer.addEventListener("touchmove", (event) => event.touches.length > 1 && event.preventDefault(), { passive: false });

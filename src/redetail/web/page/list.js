@@ -1,79 +1,78 @@
 // The list of photos, and what is done to all of them.
 
 import { thumbnailOf } from "./api.js";
+import { cancel, needsRun, remove, run, undo } from "./commands.js";
 import { $, element, keyed, removeButton, set } from "./dom.js";
-import { act, choose, chosenPhoto, currentResult, isActive, state } from "./store.js";
-import { shownProgress, stageOf, warningOf } from "./words.js";
+import { choose, chosenPhoto, currentResult, isActive, isSettled, state } from "./store.js";
+import { filesOf, isAwaited } from "./uploads.js";
+import { arrivalOf, describe, shownProgress, stageOf, troubleOf, warningsOf } from "./words.js";
 
 const isDone = (photo) => currentResult(photo)?.state === "done";
-const hasFailed = (photo) => Boolean(photo.error ?? currentResult(photo)?.error);
 
 export function drawList() {
   const { photos } = state,
     chosen = chosenPhoto();
   keyed($("photos"), photos, makeRow, (row, photo) => fillRow(row, photo, photo === chosen));
   const done = photos.filter(isDone).length,
-    failed = photos.filter(hasFailed).length;
+    failed = photos.filter(troubleOf).length,
+    awaited = photos.flatMap(filesOf).filter(isAwaited).length;
   const totals = [
     photos.length && `${done} of ${photos.length} done`,
     failed && `${failed} failed`,
-    state.waiting && `${state.waiting} to add`,
+    awaited && `${awaited} to add`,
   ];
-  const needsRun = (photo) => !photo.error && (currentResult(photo)?.state ?? "failed") === "failed";
   set($("totals"), { textContent: totals.filter(Boolean).join(", ") });
   set($("run-all"), { disabled: !photos.some(needsRun) });
   set($("cancel-all"), { hidden: !photos.some((photo) => photo.results.some(isActive)) });
-  set($("download-all"), { hidden: !done || state.offline, textContent: `Download all (${done})` });
+  set($("download-all"), { hidden: !done || !isSettled(), textContent: `Download all (${done})` });
   set($("clear"), { hidden: !photos.length });
+  set($("undo"), { hidden: !state.undo, textContent: `Undo removing ${state.undo?.label}` });
+}
+
+// A file that has not arrived, or cannot be read, has no picture.
+export function fillThumbnail(node, file) {
+  if (file.arrived && !node.firstElementChild)
+    node.replaceChildren(element("img", { alt: "", src: thumbnailOf(file), loading: "lazy" }));
+  if (!file.arrived) set(node, { textContent: file.error ? "!" : "…" });
 }
 
 function makeRow(photo) {
-  const picture = element(
-    "img",
-    photo.error ? { alt: "", src: "data:," } : { alt: "", src: thumbnailOf(photo), loading: "lazy" },
-  );
-  const text = element("span", {}, element("b", { textContent: photo.name }), element("small"), element("progress"));
-  const card = element(
-    "button",
-    { className: "card", title: photo.name, onclick: () => choose(photo.id) },
-    picture,
-    text,
-  );
-  return element(
-    "li",
-    {},
-    card,
-    removeButton(`Remove ${photo.name}`, () => remove(photo.id)),
-  );
+  const lines = [element("b"), element("small", { className: "recipe" }), element("small"), element("progress")];
+  const parts = [element("span", { className: "thumbnail", ariaHidden: "true" }), element("span", {}, ...lines)];
+  const card = element("button", { className: "card", title: photo.name, onclick: () => choose(photo.id) }, ...parts);
+  return element("li", {}, card, removeButton(`Remove ${photo.name}`, () => removeRow(photo.id)));
 }
 
 function fillRow(row, photo, isChosen) {
   const job = photo.results.find(isActive),
-    [className, textContent] = standing(photo, job);
+    [name, recipe, standing, progress] = row.firstChild.lastChild.children,
+    [kind, textContent] = standingOf(photo, job);
   // Tab stops only at the chosen photo; the arrow keys reach the others.
   for (const button of row.children) set(button, { tabIndex: isChosen ? 0 : -1 });
   set(row.firstChild, { ariaCurrent: String(isChosen) });
-  set(row.querySelector("small"), { className, textContent });
-  set(row.querySelector("progress"), { hidden: job?.state !== "running", value: job ? shownProgress(job) : 0 });
+  fillThumbnail(row.firstChild.firstChild, photo);
+  set(name, { textContent: photo.name });
+  set(recipe, { hidden: Boolean(photo.error), textContent: describe({ ...photo.settings, references: photo.references.map((file) => file.name) }) });
+  set(standing, { className: `standing ${kind}`, textContent });
+  set(progress, { hidden: job?.state !== "running", value: job ? shownProgress(job) : 0 });
 }
 
-function standing(photo, job) {
+function standingOf(photo, job) {
+  if (troubleOf(photo)) return ["failed", troubleOf(photo).replace(`${photo.name}: `, "Failed: ")];
+  const awaited = filesOf(photo).find(isAwaited);
+  if (awaited) return ["", arrivalOf(awaited) + (job ? ", then restoring" : "")];
   if (job) return ["", stageOf(job)];
-  if (hasFailed(photo)) return ["failed", "Failed"];
-  if (isDone(photo)) return warningOf(currentResult(photo)) ? ["warned", "Done, with a warning"] : ["", "Done"];
+  if (isDone(photo)) return warningsOf(currentResult(photo)).length ? ["warned", "Done, with a warning"] : ["", "Done"];
   return ["", photo.results.length ? "Settings changed" : "Not restored yet"];
 }
 
-const focusChosen = () => ($("photos").querySelector("[aria-current=true]") ?? $("add")).focus();
-const hasResults = (photo) => photo.results.some((result) => result.state === "done");
+const focusChosen = () => ($("photos").querySelector("[aria-current=true]") ?? $("undo")).focus();
 
-async function remove(id) {
+function removeRow(id) {
   const index = state.photos.findIndex((photo) => photo.id === id),
-    photo = state.photos[index];
-  if (hasResults(photo) && !confirm(`Remove ${photo.name} and its results from the list?`)) return;
-  const next = state.photos[index + 1] ?? state.photos[index - 1];
-  if (next && photo === chosenPhoto()) choose(next.id);
-  await act("DELETE", `/${id}`);
+    next = state.photos[index + 1] ?? state.photos[index - 1];
+  if (next && id === chosenPhoto().id) choose(next.id);
+  remove([{ id }]);
   focusChosen();
 }
 
@@ -85,7 +84,7 @@ $("photos").onkeydown = (event) => {
   choose(next.id);
   focusChosen();
 };
-$("run-all").onclick = () => act("POST", "/results");
-$("cancel-all").onclick = () => act("DELETE", "/unfinished");
-$("clear").onclick = () =>
-  (!state.photos.some(hasResults) || confirm("Remove all photos and their results?")) && act("DELETE", "");
+$("run-all").onclick = () => run(state.photos);
+$("cancel-all").onclick = () => cancel(state.photos);
+$("clear").onclick = () => remove(state.photos);
+$("undo").onclick = () => undo(state.undo);

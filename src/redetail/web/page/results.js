@@ -1,33 +1,33 @@
 // The chosen photo's results. Only one that was made with the present settings gets the main Download.
 
 import { downloadOf } from "./api.js";
+import { cancel, remove, run } from "./commands.js";
 import { $, element, keyed, removeButton, set } from "./dom.js";
-import { act, chosenPhoto, currentResult, isActive, state } from "./store.js";
-import { dimensions, fileSize, percent, shownProgress, stageOf, warningOf, whatMade } from "./words.js";
+import { chosenPhoto, currentResult, isActive, state, taskOf } from "./store.js";
+import { dimensions, fileSize, labelOf, shownProgress, stageOf, troubleOf } from "./words.js";
 
 export function drawResults() {
   const photo = chosenPhoto();
   if (!photo) return;
   set($("result-field"), { hidden: !photo.results.length });
-  keyed($("results"), photo.results.toReversed(), (result) => makeRow(photo, result), fillRow);
+  keyed($("results"), photo.results.toReversed(), makeRow, (row, result) => fillRow(row, photo, result));
 
   const result = currentResult(photo),
     isDone = result?.state === "done";
-  const latest = result ?? (photo.preview?.current ? photo.preview : undefined);
-  set($("error"), { textContent: photo.error ?? latest?.error ?? "" });
-  set($("warning"), { textContent: warningOf(result) ?? "" });
-  set($("sizes"), { textContent: photo.error ? "" : sizes(photo, isDone && result) });
+  set($("error"), { textContent: photo.error ? "" : (troubleOf(photo) ?? (photo.preview?.current && photo.preview.error)) || "" });
+  set($("sizes"), { textContent: photo.arrived ? sizes(photo, isDone && result) : "" });
 
   // One of these three shows at a time, and it takes over the focus from the others.
   const actions = [$("run"), $("cancel"), $("download")],
     hadFocus = actions.includes(document.activeElement);
   set($("run"), {
     hidden: isDone || isActive(result) || Boolean(photo.error),
+    disabled: Boolean(photo.problem),
     textContent: result ? "Try again" : "Restore",
   });
   set($("working"), { hidden: !isActive(result) });
   set($("download"), { hidden: !isDone || state.offline });
-  if (isDone) set($("download"), { href: downloadOf(photo, result), textContent: `Download ${result.name}` });
+  if (isDone) set($("download"), { href: downloadOf(result), textContent: `Download ${result.name}` });
   if (isActive(result)) {
     set($("stage"), { textContent: stageOf(result) });
     set($("progress"), { value: shownProgress(result) });
@@ -36,36 +36,36 @@ export function drawResults() {
 }
 
 function sizes(photo, result) {
-  const scale = photo.settings.task === "upscale" ? photo.settings.scale : 1;
-  const after = dimensions(photo.width * scale, photo.height * scale) + (result ? `, ${fileSize(result.bytes)}` : "");
-  return `${dimensions(photo.width, photo.height)}, ${fileSize(photo.bytes)} → ${after}`;
+  const { settings, preview } = photo,
+    scale = taskOf(settings).enlarges ? settings.scale : 1;
+  const plain = !settings.width && !settings.height && [photo.width * scale, photo.height * scale];
+  const size = result.size ?? (plain || (preview?.current && preview.size));
+  const after = [size && dimensions(...size), result && fileSize(result.bytes)].filter(Boolean).join(", ");
+  return `${dimensions(photo.width, photo.height)}, ${fileSize(photo.bytes)}${after && ` → ${after}`}`;
 }
 
-function makeRow(photo, result) {
-  const link = element("a", { href: downloadOf(photo, result), download: "", textContent: "Save" });
-  const remove = () => act("DELETE", `/${photo.id}/results/${result.id}`).then(() => $("run").focus());
-  return element(
-    "li",
-    {},
-    element("span", {}, element("span"), element("small")),
-    link,
-    removeButton("Remove this result", remove),
-  );
+function makeRow(result) {
+  const link = element("a", { href: downloadOf(result), download: "", textContent: "Save" });
+  const onclick = () => {
+    const photo = chosenPhoto();
+    if (isActive(photo.results.find(({ id }) => id === result.id))) cancel([photo], result.id);
+    else remove([result]);
+    $("run").focus();
+  };
+  const text = element("span", {}, element("span"), element("small"));
+  return element("li", {}, text, link, removeButton("Remove this result", onclick));
 }
 
-function fillRow(row, result) {
-  const [title, remarks] = row.firstChild.children;
-  const matched = result.matched != null && `${percent(result.matched)} found a match`;
-  const facts = isActive(result) ? [stageOf(result)] : [result.error, matched, ...(result.notes ?? [])];
-  set(title, { textContent: whatMade(result) });
+function fillRow(row, photo, result) {
+  const [title, remarks] = row.firstChild.children,
+    label = labelOf(result, photo);
+  const facts = isActive(result) ? [stageOf(result)] : [result.error, ...(result.notes ?? [])];
+  set(title, { textContent: label });
   set(remarks, {
     textContent: [result.current ? "Present settings" : "Other settings", ...facts].filter(Boolean).join("; "),
   });
-  set(row.querySelector("a"), {
-    hidden: result.state !== "done" || state.offline,
-    ariaLabel: `Save ${whatMade(result)}`,
-  });
+  set(row.querySelector("a"), { hidden: result.state !== "done" || state.offline, ariaLabel: `Save ${label}` });
 }
 
-$("run").onclick = () => act("POST", `/${chosenPhoto().id}/results`);
-$("cancel").onclick = () => act("DELETE", `/${chosenPhoto().id}/results/${currentResult(chosenPhoto()).id}`);
+$("run").onclick = () => run([chosenPhoto()]);
+$("cancel").onclick = () => cancel([chosenPhoto()], currentResult(chosenPhoto()).id);

@@ -17,32 +17,30 @@ export class Sheet {
     this.redraw = redraw;
   }
 
-  // `shown` has the picture's `kind`, its `result`, its `scale`, and perhaps a `preview` to lay over it.
+  // `shown` has the picture's `kind`, its `source` and `size`, and perhaps a `preview` to lay over it.
+  // Says whether all of that has loaded.
   draw(photo, shown) {
-    const { kind, result = "", scale, preview } = shown,
+    const { kind, source, size, preview } = shown,
       { zoom } = cameraOf(photo),
-      { left, top } = cornerOf(photo);
-    const whole = {
-      id: pictureOf(photo, kind, { result, side: OVERVIEW }),
-      region: [0, 0, photo.width, photo.height],
-      scale,
-    };
-    const isReduced = Math.max(photo.width, photo.height) * scale > OVERVIEW;
-    this.#want(
-      isReduced && zoom * devicePixelRatio * Math.max(photo.width, photo.height) > OVERVIEW
-        ? detailOf(photo, shown, whole)
-        : null,
-    );
-    const parts = [{ ...whole, isExact: !isReduced }];
+      { left, top } = cornerOf(photo),
+      region = [0, 0, photo.width, photo.height];
+    const isReduced = Math.max(...size) > OVERVIEW,
+      whole = { id: pictureOf(kind, source, { side: OVERVIEW }), region, isExact: !isReduced };
+    const isCoarse = isReduced && zoom * devicePixelRatio * Math.max(photo.width, photo.height) > OVERVIEW;
+    this.#want(isCoarse ? detailOf(photo, shown, whole) : null);
+    const parts = [whole];
     if (this.#detail?.of === whole.id) parts.push(this.#detail);
     if (preview) {
-      const id = pictureOf(photo, "result", { result: preview.id, side: 4096 });
-      parts.push({ id, region: preview.region, scale: preview.scale, isExact: true, isPreview: true });
+      const id = pictureOf("result", preview.id, { side: 4096 });
+      parts.push({ id, region: preview.region, isExact: true, isPreview: true });
     }
+    const isLoaded = ({ id }) => [...this.node.children].some((image) => image.dataset.id === id && image.naturalWidth && image.complete);
+    // Until a result is there, the original stands in for it.
+    const standIn = kind !== "original" && !isLoaded(whole) && { id: pictureOf("original", photo.id, { side: OVERVIEW }), region };
     keyed(
       this.node,
-      parts,
-      ({ id }) => element("img", { src: id, alt: "" }),
+      standIn ? [standIn, ...parts] : parts,
+      ({ id }) => element("img", { src: id, alt: "", onload: this.redraw }),
       (image, part) => {
         const [x, y, width, height] = part.region.map((value) => value * zoom);
         Object.assign(image.style, {
@@ -52,10 +50,12 @@ export class Sheet {
           height: `${height}px`,
         });
         // An original is smoothed until the enlargement beside it shows its pixels too.
-        image.classList.toggle("sharp", part.isExact && zoom >= 2 * shown.finest);
+        image.classList.toggle("sharp", Boolean(part.isExact) && zoom >= 2 * shown.finest);
         image.classList.toggle("preview", Boolean(part.isPreview));
+        image.classList.toggle("loaded", isLoaded(part));
       },
     );
+    return parts.every(isLoaded);
   }
 
   #want(detail) {
@@ -78,12 +78,12 @@ export class Sheet {
   }
 }
 
-function detailOf(photo, { kind, result = "", scale }, whole) {
-  const region = regionInView(photo),
-    [left, top, width, height] = region.map((value) => value * scale);
+function detailOf(photo, { kind, source, size }, whole) {
+  const scales = [size[0] / photo.width, size[1] / photo.height];
+  const pixels = regionInView(photo).map((value, index) => Math.round(value * scales[index % 2])),
+    [left, top, width, height] = pixels.map((value, index) => Math.max(value, index > 1));
   const longest = Math.max(width, height),
-    onScreen = (longest / scale) * cameraOf(photo).zoom * devicePixelRatio;
-  const side = Math.min(longest, Math.ceil(onScreen), 8192);
-  const id = pictureOf(photo, kind, { result, left, top, width, height, side });
-  return { id, of: whole.id, region, scale, isExact: side === longest };
+    side = Math.min(longest, Math.ceil((longest / scales[0]) * cameraOf(photo).zoom * devicePixelRatio), 8192);
+  const id = pictureOf(kind, source, { left, top, width, height, side });
+  return { id, of: whole.id, region: pixels.map((value, index) => value / scales[index % 2]), isExact: side === longest };
 }

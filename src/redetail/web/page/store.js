@@ -1,28 +1,36 @@
-// The server's list as it was last heard, and the little that only this window knows. All else is drawn from it.
+// What the page shows: the server's list as it was last heard, with the commands that are still on their way already
+// applied to it. All else, messages included, is drawn from that.
 
 import { call } from "./api.js";
+import { pause } from "./dom.js";
 
 export const state = {
-  models: [],
+  menus: null,
   photos: [],
+  room: Infinity, // for further photos
+  undo: null, // the last removal, while it can be taken back
   chosen: location.hash.slice(1),
-  waiting: 0, // files not yet uploaded
   offline: false,
-  problems: [],
   lost: [], // the photos of a server that has since been restarted
+  remarks: [], // each has a `text`, and is shown for as long as it `holds()`
 };
 
 const views = [];
-let heard = null;
+const pending = [];
+let heard = null,
+  refused = null; // the kind of command that was last refused, until one of that kind succeeds
 
 export const subscribe = (view) => views.push(view);
 export const chosenPhoto = () => state.photos.find((photo) => photo.id === state.chosen) ?? state.photos[0];
 export const currentResult = (photo) => photo.results.find((result) => result.current);
 export const isActive = (job) => job?.state === "queued" || job?.state === "running";
+export const isSettled = () => !state.offline && pending.every((command) => !command.predict);
+export const taskOf = (settings) => state.menus.tasks.find((task) => task.id === settings.task);
+export const listedOnServer = () => heard?.photos ?? [];
 
-export function update(changes) {
+export function update(changes = {}) {
   Object.assign(state, changes);
-  for (const view of views) view();
+  if (state.menus) for (const view of views) view();
 }
 
 export function choose(id) {
@@ -30,34 +38,70 @@ export function choose(id) {
   update({ chosen: id });
 }
 
-export function accept(answer) {
-  const restarted = heard && heard.album !== answer.album;
-  if (restarted || !heard || heard.moment < answer.moment) {
-    heard = answer;
-    update({ photos: answer.photos, offline: false, lost: restarted ? [...state.lost, ...state.photos] : state.lost });
-  }
-  return answer;
+export const remark = (text, holds) => update({ remarks: [...state.remarks, { text, holds }] });
+
+function derive(changes) {
+  const photos = pending.reduce((list, { predict }) => predict?.(list) ?? list, listedOnServer());
+  update({ ...changes, photos, remarks: state.remarks.filter(({ holds }) => holds()) });
 }
 
-export const report = (error) => update({ problems: [...new Set([...state.problems, error.message])] });
+export function accept(answer) {
+  const restarted = heard && heard.album !== answer.album;
+  const before = restarted ? [...state.lost, ...heard.photos] : state.lost;
+  if (restarted || !heard || heard.moment < answer.moment) heard = answer;
+  const isBack = (photo) => heard.photos.some(({ name, bytes }) => name === photo.name && bytes === photo.bytes);
+  const lost = [...new Map(before.filter((photo) => !isBack(photo)).map((photo) => [photo.id, photo])).values()];
+  derive({ room: heard.room, undo: heard.undo, offline: false, lost });
+}
 
-// One at a time, so that a change of settings arrives before the run that follows it.
-let acting = Promise.resolve();
-export const act = (method, path, body) =>
-  (acting = acting.then(() => call(method, `photos${path}`, body)).then(accept, report));
+// Commands go one at a time and in order. Each may be given twice, so one that gets no answer is given again.
+// `predict(photos)` gives the list as it will be afterwards.
+export function command(name, body, predict) {
+  pending.push({ name, body, predict });
+  derive();
+  if (pending.length === 1) sendAll();
+}
+
+// Of a series of changes, as from a slider, only the last need be sent.
+export function withdraw(isOutdated) {
+  if (pending.length > 1 && isOutdated(pending.at(-1))) pending.pop();
+}
+
+async function sendAll() {
+  while (pending.length) {
+    const answer = await call(`/${pending[0].name}`, pending[0].body).catch((refusal) => refusal);
+    if (answer.status === 0) {
+      update({ offline: true });
+      await pause(500);
+      continue;
+    }
+    const { name } = pending.shift(),
+      isLast = !pending.length;
+    if (answer instanceof Error) {
+      refused = name;
+      remark(answer.message, () => refused === name);
+      derive();
+    } else {
+      if (refused === name) refused = null;
+      accept(answer);
+    }
+    if (isLast) return; // a command that drawing has just given has a loop of its own
+  }
+}
 
 export async function keepInStep() {
-  for (let failures = 0; ;) {
+  for (let failures = 0; ; ) {
     try {
-      if (failures || !state.models.length) state.models = await call("GET", "models");
-      accept(await call("GET", "photos"));
+      if (failures || !state.menus) state.menus = await call("/menus");
+      accept(await call(""));
       failures = 0;
-    } catch {
-      if (++failures > 1) update({ offline: true });
+    } catch (error) {
+      if (error.status === undefined) reportError(error);
+      else if (++failures > 1) update({ offline: true });
     }
     for (let waited = 0; waited < 1500; waited += 250) {
-      await new Promise((resume) => setTimeout(resume, 250));
-      if (!failures && state.photos.some((photo) => [photo.preview, ...photo.results].some(isActive))) break;
+      await pause(250);
+      if (failures || state.photos.some((photo) => [photo.preview, ...photo.results].some(isActive))) break;
     }
   }
 }

@@ -1,7 +1,8 @@
 // How settings, results and progress are put to the user.
 
-const TASKS = { denoise: "Denoised", dejpeg: "JPEG repaired" };
-const FORMATS = { jpg: "JPEG", png: "PNG", tif: "TIFF", webp: "WebP", avif: "AVIF" };
+import { currentResult, state, taskOf } from "./store.js";
+import { held } from "./uploads.js";
+
 const STAGES = {
   waiting: "Waiting",
   reading: "Reading",
@@ -14,13 +15,36 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 export const dimensions = (width, height) => `${width}×${height}`;
 export const fileSize = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 export const stageOf = (job) => STAGES[job.stage];
-export const warningOf = (job) =>
-  job?.notes?.find((note) => note.startsWith("warning: "))?.replace("warning", "Warning");
+export const arrivalOf = (file) => (held.has(file.id) ? "Adding" : "Waiting for its file; add it again if its window is closed");
+export const troubleOf = (photo) => photo.problem ?? currentResult(photo)?.error;
+export const listed = (names) => names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
+export const warningsOf = (job) =>
+  (job?.notes ?? []).filter((note) => note.startsWith("warning: ")).map((note) => note.replace("warning", "Warning"));
 
-export function whatMade({ settings, model }) {
-  const { task, scale, strength, references, format } = settings;
-  const parts = [TASKS[task] ?? `×${scale}`, model ?? settings.model, strength < 1 && `strength ${percent(strength)}`];
-  return [...parts, references.length && `with ${references.join(", ")}`, FORMATS[format]].filter(Boolean).join(", ");
+// One phrase for each setting, which is empty where that is as usual.
+function phrases(settings) {
+  const { scale, strength, references, format, model, width, height, dpi } = settings,
+    task = taskOf(settings);
+  return [
+    task.enlarges ? `×${scale}` : task.label,
+    strength < 1 ? `strength ${percent(strength)}` : "",
+    [width && `${width} wide`, height && `${height} high`, dpi && `${dpi} dpi`].filter(Boolean).join(", "),
+    references.length && task.takesReferences ? `with ${listed(references)}` : "",
+    state.menus.formats.find(({ id }) => id === format)?.label ?? "",
+    model,
+  ];
+}
+const USUAL = ["", "strength 100%", "usual size", "no reference", "own format", "usual model"];
+
+export const describe = (settings) => phrases(settings).filter(Boolean).join(", ");
+
+// What sets it apart from the photo's other results comes first, since a narrow menu cuts the rest.
+export function labelOf(result, photo) {
+  const own = phrases(result.settings),
+    others = photo.results.map((other) => phrases(other.settings));
+  const differs = (index) => others.some((other) => other[index] !== own[index]);
+  const first = own.map((phrase, index) => differs(index) && (phrase || USUAL[index]));
+  return [...first, ...own.filter((_, index) => !differs(index))].filter(Boolean).join(", ");
 }
 
 const since = new Map();

@@ -1,7 +1,6 @@
 """What a stamp of version 1 says of a call's settings. None of this may change."""
 
-from redetail.batch.options import PathLike
-from redetail.batch.origin import Settings, given, text_digest
+from collections.abc import Mapping
 
 # The models that were bundled then. Today's differ, but that is no change to the user's call.
 _WEIGHTS = {
@@ -17,14 +16,14 @@ _WEIGHTS = {
 }
 
 
-def old_settings_digest(settings: Settings, model: PathLike | None, task: str, scale: int, lossy: bool) -> str | None:
-    """None if the call has a setting that did not exist."""
-    rest = dict(given(settings))
+def settings_text(settings: Mapping[str, object], model: object, task: str, scale: int, lossy: bool) -> str | None:
+    """The text whose digest it holds, from the settings that are set. None if one of them did not exist."""
+    rest = dict(settings)
     weights, references = rest.pop("weights"), rest.pop("references")
     if model is None:
-        enlarger = "darts-tiny" if references else "atd-tiny-photo" if lossy else "atd-tiny"
-        model = f"{enlarger}-x{scale}" if task == "upscale" else f"atd-tiny-{task}"
+        enlarger = "darts-tiny-x4" if references else f"atd-tiny-photo-x{scale}" if lossy else f"atd-tiny-x{scale}"
+        model = enlarger if task == "upscale" else f"atd-tiny-{task}"
     running = _WEIGHTS.get(str(model), weights), rest.pop("group_size", None), rest.pop("precision")
     writing = rest.pop("size"), rest.pop("format"), rest.pop("quality", None), rest.pop("strip", False)
     values = (*running, rest.pop("tile", 384)), (references, rest.pop("match_map", False), *writing)
-    return None if rest else text_digest(repr(values))
+    return None if rest else repr(values)

@@ -1,0 +1,87 @@
+"""A call's model and references, at work on one photo. Of all the steps, only this needs torch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from redetail.align.reference import Reference
+from redetail.batch.choose import Choice, check_scale
+from redetail.batch.options import Options
+from redetail.batch.outcome import Outcome
+from redetail.errors import InputError
+from redetail.imaging.jpeg import read_tables
+from redetail.imaging.photo import Photo
+from redetail.imaging.read import read_photo
+from redetail.ops.pixels import Pixels, to_pixels
+from redetail.restore.guides import Matched
+from redetail.restore.highlights import Shoulder
+from redetail.restore.model import Loader, check_references, start
+from redetail.restore.restoration import Restoration
+from redetail.restore.tiles import Place
+
+
+class Restorer:
+    """Making one checks that the model, the device and the references suit the call."""
+
+    def __init__(self, options: Options, references: Sequence[Path] = (), names: Sequence[str] = ()) -> None:
+        """`names` are what the user calls the references, if not by their paths."""
+        self._options, choice = options, Choice.of(options)
+        loader = Loader(options.device, options.precision, options.engine, options.guards)
+        self.model = loader.open(choice.location, choice.scale, options.group_size)
+        check_scale(self.model.name, self.model.scale, options)
+        check_references(self.model, len(references))
+        config = self.model.network.config
+        calls_blender = bool(references) and self.model.scale > 1 and not config.needs_reference
+        self.digest = choice.digest(config.kind == "blender", calls_blender)
+        self._notes = list(filter(None, [self.model.assumed, *loader.notes]))
+
+        self._references, problems = [], []
+        for path, name in zip(references, names or map(str, references), strict=True):
+            read = partial(_pixels_of, path, options.max_pixels)
+            try:
+                self._references.append(Reference(read(), name, read))
+            except InputError as error:
+                problems.append(f"the reference {error}".replace(str(path), name))
+        if problems and not self._references:
+            raise InputError(problems[0])
+        self._notes += [f"warning: {problem}" for problem in problems]
+
+    def start(self, path: Path, photo: Photo, advance: Callable[[float], None] = lambda share: None) -> "Work":
+        options, shoulder = self._options, Shoulder.of(photo.pixels)
+        restoration = start(
+            self.model, shoulder.compressed(photo.pixels), options.tile, self._references, advance,
+            strength=options.strength, wrap=options.wrap, jpeg=read_tables(path) if self.model.scale == 1 else None,
+        )  # fmt: skip
+        restoration.notes[:0] = self._notes
+        return Work(restoration, shoulder)
+
+
+@dataclass(frozen=True)
+class Work:
+    restoration: Restoration
+    shoulder: Shoulder
+
+    def strips(self, part: Place | None = None) -> Iterator[Pixels]:
+        return map(self.shoulder.expanded, self.restoration.strips(part))
+
+    def reported(self, outcome: Outcome) -> Outcome:
+        """With what is known once the strips are done."""
+        assistance = self.restoration.assistance
+        outcome = replace(outcome, notes=(*outcome.notes, *self.restoration.notes))
+        if not assistance.references:
+            return outcome
+        shares = zip(assistance.references, assistance.shares(), strict=True)
+        return replace(
+            outcome,
+            matched=round(assistance.guide.matches.share, 3) if isinstance(assistance.guide, Matched) else None,
+            helped=round(assistance.share(*self.restoration.pixels.shape[:2]), 3),
+            helped_by=tuple((reference.name, round(share, 3)) for reference, share in shares),
+        )
+
+    def help_map(self) -> Photo:
+        return Photo(to_pixels(self.restoration.assistance.help_map(*self.restoration.pixels.shape[:2])))
+
+
+def _pixels_of(path: Path, max_pixels: int) -> Pixels:
+    return read_photo(path, max_pixels).pixels

@@ -1,0 +1,1 @@
+"""All that redetail knows of its earlier formats. Each function turns what a release stored into today's form."""

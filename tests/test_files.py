@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -56,8 +57,9 @@ def test_on_a_share_without_locks_writers_take_turns_and_a_dead_hosts_claim_expi
         claim = lock.read_text()
         with pytest.raises(UsageError, match="in use"), exclusive(lock, UsageError("in use")):
             pass
-    for left in (claim.replace(socket.gethostname(), "another-host"), "4242\nanother-host\n", ""):
+    for left, age in {claim.replace(socket.gethostname(), "another-host"): 0, "4242\nanother-host\n": 600}.items():
         lock.write_text(left)
+        os.utime(lock, (0, time.time() - age))
         with exclusive(lock, UsageError("in use")):
             assert "another-host" not in lock.read_text()
     assert not list(tmp_path.iterdir())

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -25,6 +26,9 @@ def exclusive(lock_file: Path, refusal: RedetailError, wait: float = 0) -> Itera
     lock: filelock.BaseFileLock
     if is_lease:  # its holder keeps renewing it, so one that stays unchanged for a while is a dead host's
         lock, wait = filelock.SoftFileLease(lock_file, lease_duration=LEASE, thread_local=False), wait + 1.5 * LEASE
+        with suppress(OSError):  # a marker of another kind is never renewed; the margin is for clocks that differ
+            if time.time() - lock_file.stat().st_mtime > 30 * LEASE:
+                lock_file.unlink()
     else:
         lock = filelock.FileLock(lock_file, thread_local=False)
     try:

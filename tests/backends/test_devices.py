@@ -13,7 +13,12 @@ from redetail.networks.darts.evidence import CHANNELS
 from tests.helpers import photo, save
 
 # All that a network calls on its device. Before adding one, check that MPS has it in `choice.FIRST_WHOLE_MPS`.
-OPERATIONS = """@@"""
+OPERATIONS = """
+add addmm arange avg_pool2d bmm cat clamp clamp_min clone convolution div embedding embedding_bag_forward_only exp
+floor_divide full ge gelu index index_select linalg_vector_norm log max mean minimum mul native_layer_norm ne
+pixel_shuffle pixel_unshuffle pow rand remainder roll rsub scaled_dot_product_flash_attention scatter sigmoid softmax
+sort sqrt stack sub sum to_copy unsafe_view upsample_bicubic2d upsample_bilinear2d
+"""
 
 
 @pytest.fixture

@@ -34,12 +34,12 @@ def test_aligned_weights_give_what_they_gave_for_the_same_matches():
     inputs = to_tensor(stored("input")), found["warped"].float(), found["confidence"]
     assert difference(to_pixels(model.network(*(x[None] for x in inputs))[0]), stored("aligned-output")).mean() < 0.1
     alone = to_pixels(model.network(inputs[0][None])[0])
-    guided, unguided = (
-        difference(x, stored("aligned-output")).mean()
-        for x in (model(stored("input"), ref=[stored("reference")]), alone)
+    # What the reference adds is much of what it added then.
+    now, then = (
+        x.astype(float) - alone for x in (model(stored("input"), ref=[stored("reference")]), stored("aligned-output"))
     )
-    print(guided, unguided)
-    assert guided < 0.75
+    assert np.abs(now - then).mean() < 0.75 and np.corrcoef(now.ravel(), then.ravel())[0, 1] > 0.5
+    assert np.abs(now - then).mean() < 0.8 * np.abs(then).mean()
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])

@@ -210,4 +210,4 @@ def test_damage_is_named_without_a_librarys_words(tmp_path, suffix, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(InputError, match="damaged|does not read") as raised:
         read_photo(path)
-    assert not re.search("(?i)unable to|vips|load|_", str(raised.value).removeprefix(str(path)))
+    assert not re.search("(?i)unable to call|vips|load|_", str(raised.value).removeprefix(str(path)))

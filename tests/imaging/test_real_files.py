@@ -256,7 +256,7 @@ def test_a_lossless_webp_stays_lossless(upscale, tmp_path):
 
 
 def test_what_the_format_cannot_hold_is_refused_before_computing(cli, tmp_path, monkeypatch):
-    monkeypatch.delattr("redetail.restore.model.Run")
+    monkeypatch.delattr("redetail.restore.model.Restoration")
     path = save(tmp_path / "a.png", np.zeros((8, 4096), np.uint8))
     cli("upscale", path, "-o", tmp_path / "b.webp").refused(1, "16,383")
 

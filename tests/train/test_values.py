@@ -223,7 +223,7 @@ def test_the_cosine_schedule():
 
 def test_the_average_is_what_is_saved(tmp_path):
     state = State(PLAIN, build(PLAIN.network), CPU)
-    state.data = {"name": "test"}
+    state.data = {"name": "test", "training": ""}
     state.average.first.bias.fill_(7)
     state.save(tmp_path)
     assert load_file(tmp_path / "model.safetensors")["first.bias"].eq(7).all()

@@ -130,7 +130,7 @@ def write_bad(kind, path, ours):
             onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], "empty", [], [])), path, "protobuf")
         case "newer":
             with safe_open(ours, "pt") as file:
-                header = json.loads(file.metadata()["redetail"]) | {"version": 2}
+                header = json.loads(file.metadata()["redetail"]) | {"version": 99}
             save_file(load_file(ours), path, {"redetail": json.dumps(header)})
 
 

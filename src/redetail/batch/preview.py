@@ -14,7 +14,7 @@ from redetail.imaging.photo import Photo
 from redetail.imaging.read import open_photo
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.ops.resize import resize
-from redetail.restore.tiles import GRID, Place
+from redetail.restore.tiles import Place
 
 PANEL = 384  # the side of each result
 MOST_PANELS, COLUMNS = 24, 4
@@ -69,10 +69,9 @@ def previewed(work: Work, part: Place) -> Pixels:
     return np.concatenate(list(work.strips(part)))
 
 
-def part_around(x: float, y: float, side: int, height: int, width: int) -> Place:
-    """On the grid, so that a JPEG of it has its blocks where the whole has them."""
+def part_around(x: float, y: float, side: int, height: int, width: int, grid: int = 1) -> Place:
     top, left = (
-        max(0, min(size - side + GRID - 1, round(middle) - side // 2)) // GRID * GRID
+        max(0, min(size - side + grid - 1, round(middle) - side // 2)) // grid * grid
         for middle, size in ((y, height), (x, width))
     )
     return slice(top, min(height, top + side)), slice(left, min(width, left + side))

@@ -23,13 +23,16 @@ class Sensor:
     quality: tuple[int, int] = (70, 112)  # above 100 there is no JPEG
     film: float = 0.15  # the share of images that get grain instead
     white: float = 0.12  # the share that get Gaussian noise instead, of up to twice the strength
+    merged: float = 0.0  # the share that are the mean of a burst of such shots
 
     def __post_init__(self) -> None:
         require_ranges(self.sigma, self.quality)
-        require_shares(self, "film", "white")
+        require_shares(self, "film", "white", "merged")
         require(self.sigma[0] > 0, "the sensor's sigma must be above 0")
 
     def __call__(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
+        if self.merged and random.rand() < self.merged:
+            return _merged(image, log_uniform((4, self.sigma[1]), random) / 255, random)
         draw, sigma = random.rand(), log_uniform(self.sigma, random) / 255
         if draw < self.white:
             sigma = random.uniform(self.sigma[0], 2.2 * self.sigma[1]) / 255
@@ -40,6 +43,16 @@ class Sensor:
         if quality > 100:
             return quantise(noisy)
         return compress_off_grid(noisy, quality, random.rand() < 0.5, (random.randint(16), random.randint(16)))
+
+
+def _merged(image: Tensor, sigma: float, random: RandomState) -> Tensor:
+    """A mean keeps what its shots' clipping and compression share, which their faint noise no longer explains."""
+    kind, quality, full_chroma = random.rand(), random.randint(78, 98), random.rand() < 0.3
+    shots = []
+    for _ in range(random.randint(1, 6)):
+        noise = white_noise(image, random) * sigma if kind < 0.6 else camera_noise(image, sigma, random)
+        shots.append(compress_off_grid(image + noise, quality, full_chroma, (random.randint(16), random.randint(16))))
+    return torch.stack(shots).mean(0)
 
 
 def camera_noise(image: Tensor, sigma: float, random: RandomState) -> Tensor:

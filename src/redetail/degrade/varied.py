@@ -26,11 +26,11 @@ class Varied:
     """Each setting is a share of the images. The rest get `Everyday`'s damage."""
 
     kind: Literal["varied"] = "varied"
-    clean: float = 0.19  # only reduced, by any kernel
-    soft: float = 0.19  # blurred, defocused or enlarged before, with little noise
-    shaken: float = 0.11
+    clean: float = 0.23  # only reduced, by any kernel
+    soft: float = 0.17  # blurred, defocused or enlarged before, with little noise
+    shaken: float = 0.14
     compressed: float = 0.13  # sharp, then saved as JPEG or WebP
-    noisy: float = 0.08  # sharp, with noise
+    noisy: float = 0.07  # sharp, with noise
     dithered: float = 0.04  # or only cut down to a few colours
 
     def __post_init__(self) -> None:

@@ -20,6 +20,7 @@ def settings_text(settings: Mapping[str, object], model: object, task: str, scal
     """The text whose digest it holds, from the settings that are set. None if one of them did not exist."""
     rest = dict(settings)
     weights, references = rest.pop("weights"), rest.pop("references")
+    rest.pop("scale", None)  # it followed from the size then
     if model is None:
         enlarger = "darts-tiny-x4" if references else f"atd-tiny-photo-x{scale}" if lossy else f"atd-tiny-x{scale}"
         model = enlarger if task == "upscale" else f"atd-tiny-{task}"

@@ -1,6 +1,7 @@
 """The steps around a network that its card may name, for what training cannot promise.
 
 - "exposure": a very dark picture is brightened for the network, and darkened again.
+- "focus": a blurred background stays blurred. See `focus`.
 - "surroundings": flat colour stays flat, and grey stays grey.
 - "jpeg-bounds": a repair stays within what the JPEG's tables allow. See `jpeg_bounds`.
 """

@@ -15,6 +15,7 @@ from redetail.ops.pixels import Pixels, colour_of, to_pixels, to_tensor
 from redetail.ops.resize import resize
 from redetail.restore.alpha import spread_visible
 from redetail.restore.assistance import Assistance
+from redetail.restore.focus import focus_of, keep_blur
 from redetail.restore.forward import forward
 from redetail.restore.guards import exposure_gain, keep_to_surroundings
 from redetail.restore.jpeg_bounds import bounded, was_coarser_before
@@ -56,6 +57,7 @@ class Restoration:
             self._note("it shows the blocks of an earlier, coarser JPEG, so its own tables did not limit the repair")
         lifts = "exposure" in guards and not self.network.config.needs_reference and not self._bounds
         self._gain = exposure_gain(colour) if lifts else 1.0
+        self._focus = focus_of(colour) if "focus" in guards else 0.0
         self._batch_pixels = backend_of(self.network).batch_pixels
 
     def strips(self, part: Place | None = None) -> Iterator[Pixels]:
@@ -117,6 +119,8 @@ class Restoration:
         for index, result in enumerate(self._exposed(torch.stack(merged), guidance)):
             rows, columns = places[index]
             result = guide.improved(result, merged[index], places[index], lambda x: self._exposed(x[None], [])[0])
+            if self._focus:
+                result = keep_blur(result, merged[index], self._focus)
             if "surroundings" in self.treatment.guards:
                 result = keep_to_surroundings(result, merged[index])
             if self._bounds:

@@ -37,8 +37,9 @@ class Crop:
     side: int | None  # None is as much as one tile gives
 
     def part(self, height: int, width: int, tiling: Tiling) -> Place:
+        """On the grid, so that a JPEG of it has its blocks where the whole has them."""
         if self.side:
-            return part_around(self.x * width, self.y * height, self.side, height, width)
+            return part_around(self.x * width, self.y * height, self.side, height, width, GRID)
 
         def inside_tile(middle: float, length: int) -> slice:
             start, end = next(cut for cut in pairwise(tiling.cuts(length)) if cut[1] >= middle)

@@ -10,7 +10,7 @@ from redetail.migrations import weights as migrations
 HEADER_KEY = "redetail"
 VERSION = 2
 
-Guard = Literal["exposure", "surroundings", "jpeg-bounds"]  # see `restore/guards.py`
+Guard = Literal["exposure", "focus", "surroundings", "jpeg-bounds"]  # see `restore/guards.py`
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import archive, commands, launches, networks, page, release, tiling, training
+from benchmarks import archive, commands, launches, networks, page, peer, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
+    "peer": peer.against_peer,
     "release": release.against_release,
     "spandrel": networks.against_spandrel,
     "transcription": networks.against_transcription,

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.release_worker import megabytes
 from redetail.backends import Backend, choose_backend
 from redetail.backends.choice import native_backend
 from redetail.backends.native.library import instruction_sets
-from redetail.networks import Config, build
+from redetail.inspection.describe import multiply_adds
+from redetail.networks import Config
 
 Result = TypeVar("Result")
 
@@ -72,10 +72,7 @@ def label(runner: str | Backend) -> str:
 
 
 def operations(config: Config, side: int) -> int:
-    """Those of the plain network's products, counted without running them."""
-    with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
-        build(config).requires_grad_(False)(torch.empty(1, 3, side, side))
-    return int(counter.get_total_flops())
+    return 2 * multiply_adds(config, side, side)
 
 
 def matrix_rate(dtype: torch.dtype, device: str) -> float:

@@ -32,11 +32,9 @@ def many_photos() -> None:
         try:
             page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
             page.goto(server.address)
-            page.locator("#add").set_input_files(paths)
+            page.locator("#add:enabled").set_input_files(paths)
             page.locator("#photos li").nth(COUNT - 1).wait_for(timeout=0)
             page.locator("[name=task]").select_option("denoise")
-            page.get_by_text("Use these settings for all").wait_for()
-            page.wait_for_timeout(1000)
             page.locator("#use-for-all").click()
             page.locator("#run-all").click()
             page.evaluate(WATCH_FRAMES)

@@ -1,4 +1,4 @@
-"""Today's code beside the first release, in turns, on the same weights and each one's default engine."""
+"""Today's code beside the last release, in turns, on the same weights and each one's default engine."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from redetail.backends import choose_backend
 from redetail.networks.presets import build_network
 from redetail.weights.card import HEADER_KEY
 
-RELEASE = "7e5a104"
+RELEASE = "55f2908"
 CASES = {  # preset, batch, side, turns
     "ATD-light ×4, 256²": ("atd-light", 1, 256, 4),
     "ATD ×4, 128²": ("atd", 1, 128, 3),
@@ -39,7 +39,9 @@ def against_release(baseline: Path | None = None) -> None:
         for name, (preset, batch, side, turns) in CASES.items():
             torch.manual_seed(0)
             network, path = build_network(preset), Path(folder, "model.safetensors")
-            config = {key: value for key, value in asdict(network.config).items() if key != "mean"}  # new since then
+            config = {
+                key: value for key, value in asdict(network.config).items() if key != "other_scales"
+            }  # new since then
             header = json.dumps({"version": 1, "config": config, "card": {"task": "restore"}})
             save_file(network.state_dict(), path, {HEADER_KEY: header})
             (old, old_memory), (new, new_memory) = _in_turns(packages, [path, batch, side], turns)

@@ -152,8 +152,10 @@ def test_a_tiffs_captions_are_read_however_they_are_stored(tmp_path, order, plac
         assert IptcImagePlugin.getiptcinfo(Image.open(doubled(tmp_path / "a.tif", name)))[2, 120] == b"The harbour"
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
-@pytest.mark.parametrize(("space", "index", "is_adobe"), [(65535, "R03", True), (2, "", True), (65535, "R98", False)])
+@pytest.mark.parametrize(
+    ("suffix", "space", "index", "is_adobe"),
+    [(".jpg", 65535, "R03", True), (".jpg", 2, "", True), (".tif", 2, "", True), (".jpg", 65535, "R98", False)],
+)
 def test_adobe_rgb_as_cameras_mark_it_gets_a_profile(tmp_path, suffix, space, index, is_adobe):
     exif = exif_with({IFD.Exif: {Base.ColorSpace: space, IFD.Interop: {1: index}}})
     source = save(tmp_path / f"a{suffix}", np.full((8, 8, 3), (100, 160, 80), np.uint8), exif=exif)

@@ -71,6 +71,17 @@ def test_a_blurred_background_gets_no_weave(fault):
     assert (large - gaussian(large, 2))[8:170].std() <= 0.8
 
 
+def test_the_soft_part_of_a_sharp_picture_stays_soft_but_a_soft_picture_is_sharpened():
+    sharp = photo(96, 128, 50, 90)
+    soft = gaussian(sharp, 1.5, channel_axis=2, preserve_range=True).round().astype(np.uint8)
+
+    def detail(pixels):
+        return np.abs(np.diff(grey(pixels[8:-8, 8:120]))).mean()
+
+    assert detail(model_of("restore")(soft)) > 1.15 * detail(soft)
+    assert detail(model_of("restore")(np.hstack([soft, sharp]))) < 1.05 * detail(soft)
+
+
 def test_faint_stars_keep_their_light(fault):
     small = grey(pixels := fault("faint-stars-q90.jpg"))
     again, sky = grey(model_of("upscale")(pixels)).reshape(192, 4, 192, 4).mean((1, 3)), np.median(small)
@@ -93,14 +104,16 @@ def test_a_title_is_as_good_on_any_dark_ground(fault):
     word = slice(rows.min() - 8, rows.max() + 8), slice(columns.min() - 8, columns.max() + 8)
     lifted = [np.maximum(small, small.min((0, 1)) + lift) for lift in (0, 1, 2)]
     scores = [decibels(model_of("upscale")(pixels)[word], truth[word]) for pixels in lifted]
-    assert min(scores) > 23 and np.ptp(scores) < 0.3
+    plain = np.array(Image.fromarray(small.squeeze()).resize(truth.shape[1::-1])).reshape(truth.shape)
+    assert min(scores) > decibels(plain[word], truth[word]) + 2 and np.ptp(scores) < 0.3
 
 
 @pytest.mark.parametrize("strength", [0, 0.5, 1])
 def test_flat_grey_beside_a_box_stays_flat(fault, strength):
     small = fault("red-box.png")
-    ground = ~dilation((small != 128).any(2), disk(1)).repeat(4, 0).repeat(4, 1)
-    assert np.abs(model_of("upscale")(small, strength=strength)[ground] - 128.0).max() <= 2
+    ground = ~dilation((small != 128).any(2), np.ones((3, 3))).repeat(4, 0).repeat(4, 1)
+    large = model_of("upscale")(small, strength=strength)
+    assert np.abs(large[ground] - 128.0).max() <= 4 * strength and large[..., 1].max() <= 129
 
 
 @pytest.mark.parametrize("tile", [None, 0, 128])

@@ -4,13 +4,14 @@ import shutil
 import signal
 import subprocess
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 from redetail import Options
 from redetail.web.app import open_app
-from tests.helpers import COMMAND
+from tests.helpers import COMMAND, photo, save
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
@@ -87,18 +88,23 @@ def open_page(browser, server):
         page.on("pageerror", lambda error: "blocked an inline style" in str(error) or problems.append(error))
         page.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
         page.on("request", lambda request: server.address in request.url or problems.append(request.url))
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.request.delete(f"{server.address}api/photos")
         page.goto(server.address)
         return page
 
     yield opened
-    contexts[-1].request.delete(f"{server.address}api/photos")
     for context in contexts:
         context.close()
+    with httpx.Client(base_url=server.address, trust_env=False) as client:
+        ids = [photo["id"] for photo in client.get("api/photos").json()["photos"]]
+        client.post("api/photos/remove", json={"ids": ids}).raise_for_status()
     assert not problems
 
 
 @pytest.fixture
 def page(open_page):
     return open_page()
+
+
+@pytest.fixture
+def cup(tmp_path):
+    return save(tmp_path / "<b>cup.png", photo(48, 64, 60, 100))

@@ -11,7 +11,7 @@ from PIL import Image
 
 from redetail.web.guard import MOST_UPLOADS
 from redetail.web.job_routes import MOST_KEPT, MOST_WAITING
-from redetail.web.jobs import WebJob
+from redetail.web.jobs import Job
 from redetail.web.uploads import workspace
 from tests.helpers import photo, save
 
@@ -60,7 +60,7 @@ def test_what_is_refused(client, plain_x2, monkeypatch):
 
 def test_the_queue_is_bounded_and_old_jobs_are_cleared(client, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr(WebJob, "_restore", lambda *_: release.wait(30))
+    monkeypatch.setattr(Job, "_restore", lambda *_: release.wait(30))
     responses = [client.post("/api/jobs", files={"photo": b"x"}) for _ in range(MOST_WAITING + 1)]
     release.set()
     assert [response.status_code for response in responses] == [202] * MOST_WAITING + [429]
@@ -79,18 +79,17 @@ def test_a_preview_has_its_own_before_and_after(client, tmp_path):
 
 @pytest.mark.parametrize("name", ["scale", "strength", "task"])
 def test_a_bad_setting_gets_a_sentence(client, name):
-    added = client.post("/api/photos", files={"photo": b"x"}).json()["added"]
     for response in (
         client.post("/api/jobs", files={"photo": b"x"}, data={name: "much"}),
-        client.patch(f"/api/photos/{added}", json={name: "much"}),
+        client.post("/api/photos/change", json={"ids": [], "settings": {name: "much"}}),
     ):
         assert response.status_code == 422 and response.json()["detail"].startswith(f"The {name} must be ")
 
 
 def test_a_cancelled_job_does_not_hold_up_the_next(client, tmp_path, monkeypatch):
-    started, release, restore = threading.Event(), threading.Event(), WebJob._restore
+    started, release, restore = threading.Event(), threading.Event(), Job._restore
     monkeypatch.setattr(
-        WebJob, "_restore", lambda job: restore(job) if started.is_set() else (started.set(), release.wait())
+        Job, "_restore", lambda *job: restore(*job) if started.is_set() else (started.set(), release.wait())
     )
     stuck = client.post("/api/jobs", files={"photo": b"x"}).json()
     started.wait()
@@ -112,7 +111,7 @@ def test_uploads_past_the_limit_are_refused_before_they_are_read(server):
     def refused():
         return httpx.post(f"{server.address}api/jobs", files={"other": b"x"}, trust_env=False).status_code == 429
 
-    head = "POST /api/photos HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 9999\r\nExpect: 100-continue\r\n"
+    head = "POST /api/photos/files/a HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 9999\r\nExpect: 100-continue\r\n"
     with ExitStack() as uploads:
         for _ in range(MOST_UPLOADS):
             assert not refused()

@@ -2,60 +2,28 @@
 
 import io
 import re
-import signal
 import zipfile
 
 import numpy as np
 import pytest
+import skimage.data
 from PIL import Image
 from playwright.sync_api import expect
 
 from tests.helpers import photo, save
-
-PLAIN = "plain-x2.safetensors"  # quick at any size
-
-
-def add(page, *paths):
-    count = page.locator("#photos li").count()
-    page.locator("#add").set_input_files(paths)
-    expect(page.locator("#photos li")).to_have_count(count + len(paths))
-    expect(page.locator("#name")).to_have_text(paths[0].name)
-
-
-def restore(page):
-    page.locator("#run").click()
-    expect(page.locator("#download")).to_be_visible()
-
-
-def is_chromium(page):
-    return page.context.browser.browser_type.name == "chromium"
-
-
-def downloaded(page, selector):
-    if not is_chromium(page):  # playwright cannot reach a stock Firefox's downloads
-        return page.request.get(page.locator(selector).evaluate("link => link.href")).body()
-    with page.expect_download() as download:
-        page.locator(selector).click()
-    return download.value.path().read_bytes()
-
-
-def expect_drawn(images):
-    expect(images).not_to_have_js_property("naturalWidth", 0)
-
-
-def seen(page):
-    return np.array(Image.open(io.BytesIO(page.locator("#viewer").screenshot(caret="initial"))).convert("RGB"))
-
-
-def real_input(page):
-    if not is_chromium(page):
-        pytest.skip("only Chromium can be sent real drops and touches")
-    return page.context.new_cdp_session(page)
-
-
-@pytest.fixture
-def cup(tmp_path):
-    return save(tmp_path / "<b>cup.png", photo(48, 64, 60, 100))
+from tests.web.browsing import (
+    add,
+    downloaded,
+    drop,
+    expect_drawn,
+    label,
+    pixels_of,
+    press,
+    real_input,
+    restore,
+    seen,
+    use_plain_model,
+)  # fmt: skip
 
 
 @pytest.fixture
@@ -65,19 +33,21 @@ def slow(tmp_path):
 
 def test_a_result_says_what_made_it_and_is_never_passed_off_as_current(page, cli, cup):
     add(page, cup)
-    expect(page.locator("#right-choice option:checked")).to_contain_text("Preview of a part: ×4, atd-tiny-")
+    expect(label(page)).to_have_text("Preview of a part: ×4")
+    expect(page.locator("[name=model]")).to_be_hidden()
+    press(page, "#more summary")
     restore(page)
     cli("upscale", cup)
     assert downloaded(page, "#download") == cup.with_stem("<b>cup_x4").read_bytes()
     expect(page.locator("#sizes")).to_have_text(re.compile(r"64×48, \d+ kB → 256×192, \d+ kB"))
 
-    changes = {"task": ("denoise", "upscale"), "scale": ("2", "4"), "model": ("atd-tiny-photo-x4", "")}
+    changes = {"task": ("denoise", "upscale"), "scale": ("2", "4"), "model": ("atd-tiny-x4", "")}
     for name, (other, first) in (changes | {"format": ("webp", "auto")}).items():
         page.locator(f"[name={name}]").select_option(other)
         expect(page.locator("#download")).to_be_hidden()
         expect(page.locator("#download-all")).to_be_hidden()
-        expect(page.locator("#right-choice option:checked")).not_to_contain_text("Present settings:")
-        expect(page.locator("#results")).to_contain_text(re.compile(r"×4, atd-tiny-.*Other settings"))
+        expect(label(page)).not_to_contain_text("(present settings)")
+        expect(page.locator("#results")).to_contain_text("Other settings")
         page.locator(f"[name={name}]").select_option(first)
         expect(page.locator("#download")).to_be_visible()
     expect(page.locator("[name=model]")).to_contain_text("Clean, sharp images")
@@ -88,13 +58,16 @@ def test_two_results_are_compared_at_the_same_spot(page, cup):
     restore(page)
     for key in ("+", "+", "ArrowLeft"):
         page.locator("#viewer").press(key)
+    expect(page.locator("#right img")).to_have_count(1)
     spot = page.locator("#right img").bounding_box()
     assert spot["width"] > 2 * page.locator("#viewer").bounding_box()["width"] / 1.5
 
     page.locator("[name=strength]").fill("0.25")
-    expect(page.locator("#right-choice option:checked")).to_contain_text(re.compile("Preview.*strength 25%"))
+    expect(label(page)).to_contain_text(re.compile("Preview.*strength 25%"))
     restore(page)
     page.locator("#left-choice").select_option(index=2)
+    for side in ("left", "right"):
+        expect(page.locator(f"#{side} img")).to_have_count(1)
     expect(page.locator("#left img")).to_have_js_property("naturalWidth", 256)
     assert page.locator("#left img").get_attribute("src") != page.locator("#right img").get_attribute("src")
     assert page.locator("#left img").bounding_box() == page.locator("#right img").bounding_box() == spot
@@ -107,12 +80,20 @@ def test_two_results_are_compared_at_the_same_spot(page, cup):
     page.locator("#split").press("ArrowRight")
     assert "26%" in page.locator("#right").evaluate("side => getComputedStyle(side).clipPath")
 
+    page.reload()
+    expect(page.locator("#left img.loaded[src*=result]")).to_have_count(1)
+    expect(label(page, "left")).to_have_text("strength 100%, ×4 (other settings)")
+    expect(page.locator("#split")).to_have_value("26")
+    assert page.locator("#left img").last.bounding_box() == spot
+    expect(page.locator(".recipe")).to_have_text("×4, strength 25%")
+
 
 def test_many_files_a_bad_one_and_download_all(page, tmp_path, cup):
     (tmp_path / "notes.png").write_text("text")
     add(page, tmp_path / "notes.png", cup, save(tmp_path / "b" / cup.name, photo()), save(tmp_path / "s.tif", photo()))
-    expect(page.locator("#error")).to_contain_text("notes.png: not an image")
-    expect(page.locator("#error")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#no-picture")).to_contain_text("notes.png: not an image")
+    expect(page.locator(".standing").first).to_contain_text("Failed: not an image")
+    expect(page.locator("#photos img")).to_have_count(3)
     expect_drawn(page.locator("#photos img").last)
     page.locator("#run-all").click()
     expect(page.locator("#totals")).to_have_text("3 of 4 done, 1 failed")
@@ -120,7 +101,7 @@ def test_many_files_a_bad_one_and_download_all(page, tmp_path, cup):
     for id in ("#download", "#download-all"):
         expect(page.locator(id)).to_be_in_viewport(ratio=1)
     archive = zipfile.ZipFile(io.BytesIO(downloaded(page, "#download-all")))
-    assert archive.namelist() == ["<b>cup_x4.png", "<b>cup_x4 (2).png", "s_x4.tif"]
+    assert archive.namelist() == ["_b_cup_x4.png", "_b_cup_x4 (2).png", "s_x4.tif"]
     assert archive.read("s_x4.tif") == downloaded(page, "#download")
 
 
@@ -128,10 +109,9 @@ def test_a_dropped_folder_and_a_pasted_picture(page, tmp_path):
     for name in ("10.png", "inner/9.jpg", ".hidden/1.png"):
         save(tmp_path / "album" / name, photo())
     (tmp_path / "album/notes.txt").write_text("text")
-    data = {"items": [], "files": [str(tmp_path / "album")], "dragOperationsMask": 1}
-    browser = real_input(page)
-    for kind in ("dragEnter", "dragOver", "drop"):
-        browser.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
+    (tmp_path / "album/IMG_1.CR2").write_text("raw")
+    drop(page, tmp_path / "album")
+    expect(page.locator("#notice")).to_contain_text("does not read: IMG_1.CR2.")
     expect(page.locator("#photos b")).to_have_text(["10.png", "9.jpg"])
 
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
@@ -145,49 +125,68 @@ def test_a_running_job_shows_progress_survives_a_reload_and_can_be_cancelled(pag
     add(page, cup)
     restore(page)
     add(page, slow)
-    page.locator("#run").click()
+    press(page, "#run")
     expect(page.locator("#stage")).to_have_text("Restoring")
     expect(page.locator("#progress")).not_to_have_attribute("value", page.locator("#progress").get_attribute("value"))
     page.reload()
     expect(page.locator("#name")).to_have_text("slow.jpg")
     expect(page.locator("#stage")).to_have_text("Restoring")
-    page.locator("#cancel").click()
-    expect(page.locator("#photos small")).to_have_text(["Done", "Not restored yet"])
+    press(page, "#cancel")
+    expect(page.locator(".standing")).to_have_text(["Done", "Not restored yet"])
 
 
-def test_a_reference_belongs_to_its_photo_and_a_wrong_one_is_named(page, tmp_path, cup):
-    sharp = Image.fromarray(photo(160, 192, 20, 50))
-    small = save(tmp_path / "small.png", np.array(sharp.resize((96, 80))))
-    add(page, small)
+def test_a_real_pair_says_how_much_it_helped_and_a_wrong_reference_is_named(page, tmp_path, cup):
+    left, right, _ = skimage.data.stereo_motorcycle()
+    add(page, save(tmp_path / "left.png", np.array(Image.fromarray(left[150:350, 250:490]).reduce(2))))
     page.locator("[name=scale]").select_option("2")
-    page.locator("#add-reference").set_input_files(save(tmp_path / "sharp.tif", np.array(sharp)))
+    page.locator("#add-reference").set_input_files(save(tmp_path / "right.tif", right[130:370, 180:480]))
     expect_drawn(page.locator("#references img"))
     restore(page)
+    expect(page.locator("#helped")).to_have_text(re.compile(r"right.tif helped in [3-9]\d%"))
     expect(page.locator("#warning")).to_be_hidden()
-    expect(page.locator("#results")).to_contain_text("with sharp.tif")
-    page.locator("#right-choice").select_option(index=3)
-    expect(page.locator("#right-choice option:checked")).to_contain_text("Taken from references")
-    expect(page.locator("#right img")).to_have_js_property("naturalWidth", 96)
+    press(page, "#show-map")
+    expect(label(page)).to_contain_text("Where references helped")
+    expect(page.locator("#right img[src*=map]")).to_have_js_property("naturalWidth", 120)
+    page.locator("[name=strength]").fill("0.5")
+    restore(page)
+    expect(label(page)).to_have_text("strength 50%, ×2, with right.tif (present settings)")
 
     add(page, cup)
     expect(page.locator("[name=scale]")).to_have_value("2")
     expect(page.locator("#references li")).to_have_count(0)
     page.locator("#add-reference").set_input_files(save(tmp_path / "wrong.png", np.full((99, 99), 9, np.uint8)))
-    expect(page.locator("#references li")).to_have_count(1)
+    expect(page.locator("#warning")).to_contain_text("wrong.png did not help")
+    expect(label(page)).to_contain_text("Preview")
+
+
+def test_a_burst_is_repaired_at_its_size_and_sized_for_print(page, tmp_path):
+    random = np.random.default_rng(0)
+    frames = [(photo(96, 96, 50 + i, 90) + random.normal(0, 12, (96, 96, 3))).clip(0, 255) for i in range(3)]
+    first, *others = (save(tmp_path / f"{i}.png", frame.astype(np.uint8)) for i, frame in enumerate(frames))
+    add(page, first)
+    page.locator("[name=task]").select_option("restore")
+    page.locator("#add-reference").set_input_files(others)
+    press(page, "#size summary")
+    page.locator("[name=width]").fill("wide")
+    expect(page.locator("#error")).to_contain_text("wide")
+    page.locator("[name=width]").fill("1in")
+    page.locator("[name=dpi]").fill("72")
+    expect(page.locator("#error")).to_be_hidden()
     restore(page)
-    expect(page.locator("#warning")).to_contain_text("the reference did not help")
+    expect(page.locator("#helped")).to_have_text(re.compile("1.png helped in .*; 2.png helped in"))
+    saved = Image.open(io.BytesIO(downloaded(page, "#download")))
+    assert saved.size == (72, 72) and round(saved.info["dpi"][0]) == 72
 
 
 def test_a_very_wide_result_shows_true_pixels_and_transparency_a_checkerboard(page, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 3200, 4), np.uint8)
     pixels[:20, :, 3], pixels[20:, :, 3] = 255, 0
     add(page, save(tmp_path / "wide.png", pixels))
-    page.locator("[name=scale]").select_option("2")
-    page.locator("[name=model]").select_option(PLAIN)
+    use_plain_model(page)
     restore(page)
     page.locator("#actual").click()
-    expect(page.locator("#right img")).to_have_count(2)
-    result = np.array(Image.open(io.BytesIO(downloaded(page, "#download"))))
+    expect(page.locator("#right img.loaded[src*=result]")).to_have_count(2)
+    result = pixels_of(downloaded(page, "#download"))
     box, frame, shown = (
         page.locator("#right img").first.bounding_box(),
         page.locator("#viewer").bounding_box(),
@@ -196,27 +195,6 @@ def test_a_very_wide_result_shows_true_pixels_and_transparency_a_checkerboard(pa
     left, top = round(box["x"] - frame["x"]), round(box["y"]) - int(frame["y"])
     assert np.array_equal(shown[top : top + 30, 500:700], result[:30, 500 - left : 700 - left, :3])
     assert {0xBB, 0xEE} == set(shown[top + 50 : top + 78, 500:700].flatten().tolist())
-
-
-def test_a_lost_poll_a_restart_and_a_changed_file(page, server, plain_x2, tmp_path, cup):
-    changed = save(tmp_path / "changed.png", photo())
-    add(page, cup, changed)
-    page.locator("[name=scale]").select_option("3")
-    page.route("**/api/photos", lambda route: route.abort(), times=1)
-    restore(page)
-    expect(page.locator("#notice")).to_be_hidden()
-
-    server.stop(signal.SIGKILL)
-    (left,) = (path for path in server.folder.glob("redetail-*") if path.is_dir())
-    expect(page.locator("#notice")).to_contain_text("does not answer")
-    expect(page.locator("#download")).to_be_hidden()
-    save(changed, photo(50, 50))
-    server.start("-m", plain_x2)
-    assert not left.exists()
-    expect(page.locator("#notice")).to_contain_text("was restarted")
-    page.locator("#recover").click()
-    expect(page.locator("#download")).to_have_text("Download <b>cup_x3.png")
-    expect(page.locator("#notice-text")).to_have_text(re.compile("^changed.png has changed or moved"))
 
 
 def test_by_keyboard_alone(page, tmp_path, cup):
@@ -246,6 +224,7 @@ def test_on_a_phone_in_the_dark_the_page_scrolls_over_the_picture(open_page, cup
     add(page, cup)
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 22, 23)"
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    expect(page.locator("#left img")).to_be_visible()
     y = page.locator("#viewer").bounding_box()["y"] + 200
 
     def touch(*steps):

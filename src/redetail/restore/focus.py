@@ -13,8 +13,8 @@ from redetail.ops.pixels import Pixels, grey, ramp, to_tensor
 from redetail.ops.resize import blur
 
 # Sharpness is the energy of fine slopes over that of coarse ones. An edge with a blur of 1 pixel has about 1.9.
-FOCUSED = (2.3, 3.0)  # between these, for its sharpest parts, a picture comes to count as focused
-SOFT = (2.1, 1.6)  # and between these, a place in it as out of focus
+FOCUSED = (2.3, 2.9)  # between these, for its sharpest parts, a picture comes to count as focused
+SOFT = (2.4, 1.85)  # and between these, a place in it as out of focus
 SHARPEST = 0.88  # the quantile of its textured parts that stands for the sharpest; a caption alone is too few
 PATCH, MOST_PATCHES = 96, 12  # each way
 
@@ -27,7 +27,9 @@ def focus_of(colour: Pixels) -> float:
         for size, side in zip(colour.shape, sides, strict=False)
     )
     patches = [grey(to_tensor(colour[top : top + sides[0], left : left + sides[1]])) for top in tops for left in lefts]
-    fine, coarse = (F.avg_pool2d(x, 12, ceil_mode=True).transpose(0, 1).flatten(1) for x in _slopes(torch.stack(patches)))
+    fine, coarse = (
+        F.avg_pool2d(x, 12, ceil_mode=True).transpose(0, 1).flatten(1) for x in _slopes(torch.stack(patches))
+    )
     textured = coarse >= coarse.quantile(0.6, 1, keepdim=True)
     sharpness = (fine / (coarse + (1.5 / 255) ** 2)).where(textured, torch.nan).nanquantile(SHARPEST, 1)
     return float(ramp(sharpness.min(), *FOCUSED))
@@ -44,7 +46,9 @@ def keep_blur(result: Tensor, image: Tensor, focus: float) -> Tensor:
     scale, (_, height, width) = result.shape[1] // image.shape[1], result.shape
     soft = blur(F.avg_pool2d(result, scale), 0.8)
     soft = F.interpolate(soft[None], scale_factor=scale, mode="bicubic")[0] if scale > 1 else soft
-    return result.lerp_(soft, F.interpolate(weight[None], scale_factor=2 * scale, mode="bilinear")[0, :, :height, :width])
+    return result.lerp_(
+        soft, F.interpolate(weight[None], scale_factor=2 * scale, mode="bilinear")[0, :, :height, :width]
+    )
 
 
 def _slopes(luma: Tensor) -> tuple[Tensor, Tensor]:

@@ -37,7 +37,8 @@ def keep_to_surroundings(result: Tensor, image: Tensor) -> Tensor:
         result -= brightness
         limit(image - grey(image), 4.0)
         result += brightness
-    limit(image, 8.0 * ramp(_least_spread(image), FLAT, TEXTURED).square())
+    flattest = -_peak_of_3x3(-spread_of_3x3(image))  # of the squares in which each pixel lies
+    limit(image, 8.0 * ramp(flattest, FLAT, TEXTURED).square())
     return result
 
 
@@ -52,10 +53,8 @@ def _nearby_peak(planes: Tensor) -> Tensor:
     return F.interpolate(cells[None], scale_factor=CELL)[0, :, : planes.shape[1], : planes.shape[2]]
 
 
-def _least_spread(image: Tensor) -> Tensor:
-    """That of the flattest 3×3 square in which each pixel lies."""
-    spread = (_peak_of_3x3(image) + _peak_of_3x3(-image)).amax(0, keepdim=True)
-    return -_peak_of_3x3(-spread)
+def spread_of_3x3(image: Tensor) -> Tensor:
+    return (_peak_of_3x3(image) + _peak_of_3x3(-image)).amax(0, keepdim=True)
 
 
 def _peak_of_3x3(planes: Tensor) -> Tensor:

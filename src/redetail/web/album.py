@@ -123,7 +123,8 @@ class Album:
         if not entry.current and not self._problem(entry):
             taken = {result.job.tags for result in entry.results if result.order.settings == entry.order.settings}
             numbered = (entry.order.tags + (f"_{number}" if number > 1 else "") for number in itertools.count(1))
-            job = Job(entry.order.options(self._menus), tags=next(tags for tags in numbered if tags not in taken))
+            tags = next(tags for tags in numbered if tags not in taken)
+            job = Job(entry.order.options(self._menus), tags=tags, makes_map=bool(entry.order.references))
             entry.results.append(Result(entry.order, entry.files, job))
             self._drop_previews(entry)
             self.start_what_is_ready([entry])

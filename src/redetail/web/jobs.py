@@ -54,6 +54,7 @@ class Job:
     options: Options
     crop: Crop | None = None
     tags: str = ""  # what sets its name apart from those of the photo's other results
+    makes_map: bool = False
     id: str = field(default_factory=new_id)
     uploads: tuple[Upload, ...] = ()  # the photo and its references, once they are all there
 
@@ -83,12 +84,12 @@ class Job:
             encoder.cancel()
         self.out_of_the_way.set()
 
-    def run(self, workspace: Path) -> None:
+    def run(self) -> None:
         names = {upload.path: upload.name for upload in self.uploads}
         self.state, self.stage = "running", "reading"
         try:
             self._advance(0)
-            self._folder = Folder(workspace)
+            self._folder = Folder(self.uploads[0].folder.path)  # so that the stamp is the one that the command gives
             names[self._folder.path / "result"] = "the result"
             self._restore(self._folder.path)
         except Exception as error:  # whatever went wrong, the page must hear of it
@@ -98,8 +99,7 @@ class Job:
 
     def _restore(self, folder: Path) -> None:
         photo, *references = self.uploads
-        options = replace(self.options, ref=[upload.path for upload in references])
-        options = replace(options, match_map=bool(references) and not self.crop)
+        options = replace(self.options, ref=[upload.path for upload in references], match_map=self.makes_map)
         pipeline = Pipeline(options, [upload.name for upload in references])
         name = plan.output_name(Path(photo.name), "", extension_for(options.format))
         files = {"before": photo.path, "result": folder / f"result{Path(name).suffix}"}
@@ -173,5 +173,5 @@ class Jobs:
 
     def _take_turn(self, waiting: "weakref.ref[Job]") -> None:
         if (job := waiting()) and not job.out_of_the_way.is_set():
-            self._workers.submit(job.run, self.workspace)
+            self._workers.submit(job.run)
             job.out_of_the_way.wait()

@@ -31,7 +31,8 @@ export function change(photos, settings) {
   const ids = idsOf(photos),
     keyOf = (body) => String([body.ids, Object.keys(body.settings)]);
   const differs = (photo) => Object.keys(settings).some((name) => photo.settings[name] !== settings[name]);
-  const changed = (photo) => (differs(photo) ? { ...outdated(photo), settings: { ...photo.settings, ...settings } } : photo);
+  const changed = (photo) =>
+    differs(photo) ? { ...outdated(photo), settings: { ...photo.settings, ...settings } } : photo;
   withdraw(({ name, body }) => name === "change" && keyOf(body) === keyOf({ ids, settings }));
   command("change", { ids, settings }, each(ids, changed));
 }
@@ -44,7 +45,11 @@ export function run(photos) {
     const result = { id: "", state: "queued", stage: "waiting", current: true, settings };
     return { ...photo, results: [...photo.results.filter(({ current }) => !current), result] };
   };
-  command("run", { ids: idsOf(photos) }, each(idsOf(photos), (photo) => (needsRun(photo) ? started(photo) : photo)));
+  command(
+    "run",
+    { ids: idsOf(photos) },
+    each(idsOf(photos), (photo) => (needsRun(photo) ? started(photo) : photo)),
+  );
 }
 
 // All that is unfinished, or one result.

@@ -62,7 +62,7 @@ async function filesIn(entry) {
   if (entry.isFile) return [await new Promise(entry.file.bind(entry))];
   const reader = entry.createReader(),
     children = [];
-  for (let some; (some = await new Promise(reader.readEntries.bind(reader))).length; ) children.push(...some);
+  for (let some; (some = await new Promise(reader.readEntries.bind(reader))).length;) children.push(...some);
   const visible = children.filter((child) => !child.name.startsWith("."));
   visible.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
   return (await Promise.all(visible.map(filesIn))).flat();
@@ -82,7 +82,10 @@ async function drop(transfer, take) {
   const files = (await Promise.all(found)).flat();
   if (!items.length) return;
   take(files);
-  if (skipped.length) remarkOnAddition(`Skipped raw or other files that redetail does not read: ${listed(skipped)}. Export them as TIFF first.`);
+  if (skipped.length)
+    remarkOnAddition(
+      `Skipped raw or other files that redetail does not read: ${listed(skipped)}. Export them as TIFF first.`,
+    );
   else if (!files.length) remarkOnAddition("That folder holds no photos.");
 }
 

@@ -40,7 +40,12 @@ function makeRow(photo) {
   const lines = [element("b"), element("small", { className: "recipe" }), element("small"), element("progress")];
   const parts = [element("span", { className: "thumbnail", ariaHidden: "true" }), element("span", {}, ...lines)];
   const card = element("button", { className: "card", title: photo.name, onclick: () => choose(photo.id) }, ...parts);
-  return element("li", {}, card, removeButton(`Remove ${photo.name}`, () => removeRow(photo.id)));
+  return element(
+    "li",
+    {},
+    card,
+    removeButton(`Remove ${photo.name}`, () => removeRow(photo.id)),
+  );
 }
 
 function fillRow(row, photo, isChosen) {
@@ -52,7 +57,10 @@ function fillRow(row, photo, isChosen) {
   set(row.firstChild, { ariaCurrent: String(isChosen) });
   fillThumbnail(row.firstChild.firstChild, photo);
   set(name, { textContent: photo.name });
-  set(recipe, { hidden: Boolean(photo.error), textContent: describe({ ...photo.settings, references: photo.references.map((file) => file.name) }) });
+  set(recipe, {
+    hidden: Boolean(photo.error),
+    textContent: describe({ ...photo.settings, references: photo.references.map((file) => file.name) }),
+  });
   set(standing, { className: `standing ${kind}`, textContent });
   set(progress, { hidden: job?.state !== "running", value: job ? shownProgress(job) : 0 });
 }

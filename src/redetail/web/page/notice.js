@@ -10,7 +10,8 @@ export function drawNotice() {
     remarks = state.remarks.filter(({ holds }) => holds());
   const lines = [
     state.offline && "The server does not answer. Is redetail serve still running? This page keeps trying.",
-    lost.length && `The server was restarted, so these and their results are gone: ${listed(lost.map(({ name }) => name))}.`,
+    lost.length &&
+      `The server was restarted, so these and their results are gone: ${listed(lost.map(({ name }) => name))}.`,
     ...new Set(remarks.map(({ text }) => text)),
   ].filter(Boolean);
   set($("notice"), { hidden: !lines.length });

@@ -14,7 +14,11 @@ let asked = "",
 export function keepPreviewFresh(photo) {
   const [left, top, width, height] = regionInView(photo),
     side = Math.max(width, height) + 32;
-  const crop = { x: (left + width / 2) / photo.width, y: (top + height / 2) / photo.height, side: side > LARGEST ? 0 : side };
+  const crop = {
+    x: (left + width / 2) / photo.width,
+    y: (top + height / 2) / photo.height,
+    side: side > LARGEST ? 0 : side,
+  };
   const own = photo.preview?.current ? photo.preview : null,
     [x, y, across, down] = own?.region ?? [];
   const covers = (...box) => x <= box[0] && y <= box[1] && x + across >= box[2] && y + down >= box[3];

@@ -14,7 +14,9 @@ export function drawResults() {
 
   const result = currentResult(photo),
     isDone = result?.state === "done";
-  set($("error"), { textContent: photo.error ? "" : (troubleOf(photo) ?? (photo.preview?.current && photo.preview.error)) || "" });
+  set($("error"), {
+    textContent: photo.error ? "" : (troubleOf(photo) ?? (photo.preview?.current && photo.preview.error)) || "",
+  });
   set($("sizes"), { textContent: photo.arrived ? sizes(photo, isDone && result) : "" });
 
   // One of these three shows at a time, and it takes over the focus from the others.

@@ -28,9 +28,15 @@ export function drawSettings() {
     enlarges
       ? model.task === settings.task && model.scales.includes(settings.scale)
       : model.scales.includes(1) && (model.scales.length > 1 || [settings.task, "restore"].includes(model.task));
-  const named = models.filter(fits).map(({ name, about }) => ({ id: name, label: about ? `${about} (${name})` : name }));
+  const named = models
+    .filter(fits)
+    .map(({ name, about }) => ({ id: name, label: about ? `${about} (${name})` : name }));
   fillSelect(fields.task, tasks, settings.task);
-  fillSelect(fields.scale, scales.map((factor) => ({ id: String(factor), label: `×${factor}` })), String(settings.scale));
+  fillSelect(
+    fields.scale,
+    scales.map((factor) => ({ id: String(factor), label: `×${factor}` })),
+    String(settings.scale),
+  );
   fillSelect(fields.model, [{ id: "", label: "The usual one" }, ...named], settings.model);
   fillSelect(fields.format, [{ id: "auto", label: "The photo's own format" }, ...formats], settings.format);
   for (const name of ["strength", "width", "height", "dpi"]) set(fields[name], { value: String(settings[name]) });

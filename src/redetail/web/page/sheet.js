@@ -34,9 +34,11 @@ export class Sheet {
       const id = pictureOf("result", preview.id, { side: 4096 });
       parts.push({ id, region: preview.region, isExact: true, isPreview: true });
     }
-    const isLoaded = ({ id }) => [...this.node.children].some((image) => image.dataset.id === id && image.naturalWidth && image.complete);
+    const isLoaded = ({ id }) =>
+      [...this.node.children].some((image) => image.dataset.id === id && image.naturalWidth && image.complete);
     // Until a result is there, the original stands in for it.
-    const standIn = kind !== "original" && !isLoaded(whole) && { id: pictureOf("original", photo.id, { side: OVERVIEW }), region };
+    const standIn = kind !== "original" &&
+      !isLoaded(whole) && { id: pictureOf("original", photo.id, { side: OVERVIEW }), region };
     keyed(
       this.node,
       standIn ? [standIn, ...parts] : parts,
@@ -85,5 +87,10 @@ function detailOf(photo, { kind, source, size }, whole) {
   const longest = Math.max(width, height),
     side = Math.min(longest, Math.ceil((longest / scales[0]) * cameraOf(photo).zoom * devicePixelRatio), 8192);
   const id = pictureOf(kind, source, { left, top, width, height, side });
-  return { id, of: whole.id, region: pixels.map((value, index) => value / scales[index % 2]), isExact: side === longest };
+  return {
+    id,
+    of: whole.id,
+    region: pixels.map((value, index) => value / scales[index % 2]),
+    isExact: side === longest,
+  };
 }

@@ -90,7 +90,7 @@ async function sendAll() {
 }
 
 export async function keepInStep() {
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     try {
       if (failures || !state.menus) state.menus = await call("/menus");
       accept(await call(""));

@@ -25,8 +25,13 @@ export function drawViewer() {
     const { id, result, kind } = shown[side],
       isLoaded = sheets[side].draw(photo, { ...shown[side], finest });
     fillSelect($(`${side}-choice`), choices, id);
-    set($(`${side}-save`), { hidden: kind !== "result" || state.offline, ...(result && { href: downloadOf(result), title: result.name }) });
-    set($(`${side}-busy`), { textContent: id === "present" && isPreviewing ? "Making a preview…" : isLoaded ? "" : "Loading…" });
+    set($(`${side}-save`), {
+      hidden: kind !== "result" || state.offline,
+      ...(result && { href: downloadOf(result), title: result.name }),
+    });
+    set($(`${side}-busy`), {
+      textContent: id === "present" && isPreviewing ? "Making a preview…" : isLoaded ? "" : "Loading…",
+    });
   }
   drawHelp(shown.right);
   const split = String(remembered.get("split") ?? 50);
@@ -50,22 +55,34 @@ function choicesFor(photo) {
     const label = labelOf(result, photo) + (result.current ? "" : " (other settings)"),
       finest = result.size[0] / photo.width;
     const own = { id: result.id, label, kind: "result", source: result.id, size: result.size, finest, result };
-    const map = { ...own, id: `${result.id} map`, label: `Where references helped, in white: ${label}`, kind: "map", size };
+    const map = {
+      ...own,
+      id: `${result.id} map`,
+      label: `Where references helped, in white: ${label}`,
+      kind: "map",
+      size,
+    };
     return result.settings.references.length ? [own, map] : [own];
   };
   const finished = photo.results.filter((result) => result.state === "done").flatMap(ofResult),
     done = finished.find((choice) => choice.result.current);
   const preview = photo.preview?.current && photo.preview.state === "done" ? photo.preview : null;
   const resized = photo.settings.width || photo.settings.height ? ", before resizing" : "";
-  const label = preview ? `Preview of a part${resized}: ${labelOf(preview, photo)}` : "Original, until the present settings have run";
+  const label = preview
+    ? `Preview of a part${resized}: ${labelOf(preview, photo)}`
+    : "Original, until the present settings have run";
   const finest = taskOf(photo.settings).enlarges ? photo.settings.scale : 1;
-  const present = done ? { ...done, label: `${done.label} (present settings)` } : { ...original, label, preview, finest };
+  const present = done
+    ? { ...done, label: `${done.label} (present settings)` }
+    : { ...original, label, preview, finest };
   return [original, { ...present, id: "present" }, ...finished];
 }
 
 // A pick on the right lasts only until there is something newer to show there.
 const occasionOf = (photo, side) =>
-  side === "left" ? "" : JSON.stringify([photo.settings, photo.references.map(({ id }) => id), currentResult(photo)?.id]);
+  side === "left"
+    ? ""
+    : JSON.stringify([photo.settings, photo.references.map(({ id }) => id), currentResult(photo)?.id]);
 
 function shownOf(photo, choices) {
   const find = (id) => choices.find((choice) => choice.id === id);

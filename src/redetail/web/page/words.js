@@ -15,9 +15,11 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 export const dimensions = (width, height) => `${width}×${height}`;
 export const fileSize = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 export const stageOf = (job) => STAGES[job.stage];
-export const arrivalOf = (file) => (held.has(file.id) ? "Adding" : "Waiting for its file; add it again if its window is closed");
+export const arrivalOf = (file) =>
+  held.has(file.id) ? "Adding" : "Waiting for its file; add it again if its window is closed";
 export const troubleOf = (photo) => photo.problem ?? currentResult(photo)?.error;
-export const listed = (names) => names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
+export const listed = (names) =>
+  names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
 export const warningsOf = (job) =>
   (job?.notes ?? []).filter((note) => note.startsWith("warning: ")).map((note) => note.replace("warning", "Warning"));
 

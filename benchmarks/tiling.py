@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -21,20 +22,10 @@ BLOCK = 32
 
 
 def tiles_and_orders() -> None:
-    whole = Tiling(0)
+    whole, usual = Tiling(0), partial(Tiling, margin=8, blend=4)
     cases = {
-        "atd-tiny-x4": [
-            whole,
-            Tiling(),
-            Tiling(128),
-            Tiling(64),
-            Tiling(64, 16, 0),
-            Tiling(64, 8, 4),
-            Tiling(64, 0, 0),
-            "shuffled",
-            "blocks",
-        ],
-        "atd-tiny-x2": [whole, Tiling()],
+        "atd-tiny-x4": [whole, usual(128), usual(64), Tiling(64, 16, 8), Tiling(64, 0, 0), "shuffled", "blocks"],
+        "atd-tiny-x2": [whole, usual()],
     }
     items = find_data(Path(os.environ["REDETAIL_TEST_DATA"], "data/Urban20")).items
     for name, settings in cases.items():

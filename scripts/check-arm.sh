@@ -18,12 +18,10 @@ if [ ! -d "$packages" ]; then
 
   # The oldest torch that we support. Its wheel has no CUDA, and hides libgomp under another name.
   dependencies=$(python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'])")
-  pip install -q --no-compile --target "$packages" --python-version 3.11 --only-binary :all: \
-    --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    --no-deps torch==2.6.0
-  pip install -q --no-compile --target "$packages" --python-version 3.11 --only-binary :all: \
-    --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    $(grep -v '^torch\|^pyvips>' <<<"${dependencies// /$'\n'}") sympy networkx jinja2 typing-extensions pytest hypothesis
+  install=(pip install -q --no-compile --target "$packages" --python-version 3.11 --only-binary :all:
+    --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64)
+  "${install[@]}" --no-deps torch==2.6.0
+  "${install[@]}" $(grep -v '^torch\|^pyvips>' <<<"${dependencies// /$'\n'}") sympy networkx jinja2 typing-extensions pytest hypothesis
   pip install -q --no-compile --target "$packages" --no-deps pyvips
 fi
 

@@ -1,45 +1,75 @@
-"""Makes the damaged sample, and the manual's two before-and-after pictures. It needs the `test` extra."""
+"""Makes the manual's before-and-after pictures. Run it as `python -m scripts.make_figures`, with the `test` extra."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+from numpy.random import RandomState
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from skimage.data import stereo_motorcycle
 
 import redetail
+from benchmarks.references import BLURS, frame_of, noisy, small_copy
+from redetail.ops.pixels import to_pixels, to_tensor
 
 ROOT = Path(__file__).parents[1]
-GAP = 6
+GAP, CAPTION = 6, 24
+Box = tuple[int, int, int, int]
 
 
-def save_damaged(picture: Image.Image, path: Path, quality: int) -> np.ndarray:
-    soft = np.array(picture.filter(ImageFilter.GaussianBlur(0.4)))
-    noisy = soft + np.random.default_rng(0).normal(0, 6, soft.shape)
-    Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(path, quality=quality)
-    return np.array(Image.open(path))
+def panel(pixels: np.ndarray, box: Box, zoom: int = 1, smooth: bool = False) -> Image.Image:
+    picture = Image.fromarray(pixels)
+    kernel = Image.Resampling.BICUBIC if smooth else Image.Resampling.NEAREST
+    return picture.resize((zoom * picture.width, zoom * picture.height), kernel).crop(box)
 
 
-def save_figure(name: str, small: np.ndarray, box: tuple[int, int, int, int], results: dict[str, np.ndarray]) -> None:
-    plain = Image.fromarray(small).resize((4 * small.shape[1], 4 * small.shape[0]))
-    panels = {"The input, bicubic": plain} | {label: Image.fromarray(pixels) for label, pixels in results.items()}
-    width = box[2] - box[0] + GAP
-    figure = Image.new("RGB", (len(panels) * width - GAP, box[3] - box[1] + 24), "white")
-    for number, (label, panel) in enumerate(panels.items()):
-        figure.paste(panel.crop(box), (number * width, 24))
-        ImageDraw.Draw(figure).text((number * width + 2, 3), label, "black", ImageFont.load_default(15))
-    figure.save(ROOT / "docs" / name, quality=93, subsampling=0)
+def save_figure(name: str, *rows: list[tuple[str, Image.Image]]) -> None:
+    width, height = (side + more for side, more in zip(rows[0][0][1].size, (GAP, CAPTION), strict=True))
+    figure = Image.new("RGB", (len(rows[0]) * width - GAP, len(rows) * height), "white")
+    for y, row in enumerate(rows):
+        for x, (label, picture) in enumerate(row):
+            figure.paste(picture, (x * width, y * height + CAPTION))
+            ImageDraw.Draw(figure).text((x * width + 2, y * height + 3), label, "black", ImageFont.load_default(15))
+    figure.save(ROOT / "docs" / name, quality=92, subsampling=0)
+
+
+def screenshot() -> np.ndarray:
+    picture, file = Image.new("RGB", (128, 96), "white"), BytesIO()
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
+    pen.rectangle((0, 0, 128, 17), "#2456a6")
+    pen.text((4, 1), "File  Edit  View", "white", font)
+    pen.multiline_text((4, 22), "Order 20417\nTwo espressos\nTotal: 5.80", "black", font)
+    picture.save(file, "JPEG", quality=60)
+    return np.array(Image.open(file))
 
 
 def main() -> None:
-    model = redetail.load("atd-tiny-real-x4")
-    small = save_damaged(Image.open(ROOT / "samples/coffee.png"), ROOT / "samples/damaged.jpg", 55)
-    save_figure("before-after.jpg", small, (440, 320, 880, 700), {"redetail upscale": model(small)})
-
+    enlarge, restore = (redetail.load("atd-general", scale=scale) for scale in (4, 1))
     left, right, _ = stereo_motorcycle()
-    small = save_damaged(Image.fromarray(left[:, :740]).resize((185, 125)), scratch := ROOT / "docs/small.jpg", 80)
-    scratch.unlink()
-    results = {"Without a reference": model(small), "With --ref": model(small, ref=[right])}
-    save_figure("reference.jpg", small, (270, 130, 560, 400), results)
+    scene, random = Image.fromarray(left[:, :740]), RandomState(0)
+
+    cup, text = np.array(Image.open(ROOT / "samples/damaged.jpg")), screenshot()
+    soft = np.array(scene.filter(ImageFilter.GaussianBlur(1.3)))
+    boxes = (520, 400, 860, 690), (0, 0, 340, 290), (230, 110, 570, 400)
+    inputs = panel(cup, boxes[0], 4, True), panel(text, boxes[1], 4, True), panel(soft, boxes[2])
+    results = map(panel, (enlarge(cup), enlarge(text), restore(soft)), boxes)
+    save_figure(
+        "before-after.jpg",
+        list(zip(("A noisy JPEG, bicubic", "A screenshot, bicubic", "A soft picture"), inputs, strict=True)),
+        list(zip(("redetail upscale", "redetail upscale", "redetail restore"), results, strict=True)),
+    )
+
+    def with_references(name: str, model: redetail.Model, given: np.ndarray, others: list, box: Box, zoom: int) -> None:
+        before = panel(given, box, zoom * model.scale, model.scale > 1)
+        alone, helped = (panel(model(given, ref=references), box, zoom) for references in (None, others))
+        save_figure(name, [("The input", before), ("Without a reference", alone), ("With --ref", helped)])
+
+    frames = [frame_of(scene, number, random) for number in range(4)]
+    first, *others = (noisy(frame, 1, random) for frame in frames)
+    with_references("burst.jpg", redetail.load("atd-tiny-camera"), first, others, (990, 720, 1280, 990), 3)
+    shaken = to_pixels(BLURS[1](to_tensor(np.array(frames[0])), 1, random))
+    with_references("sharp-frame.jpg", restore, shaken, [np.array(frames[1])], (660, 300, 950, 570), 2)
+    with_references("reference.jpg", enlarge, small_copy(scene, 4, True, random), [right], (270, 130, 560, 400), 1)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import redetail
 from redetail.imaging.stamp import read_stamp
 from redetail.ops.pixels import to_pixels, to_tensor
+from redetail.weights.reading import read_checkpoint
 from tests.helpers import difference
 
 STORED = Path(__file__).with_name("v1")
@@ -42,10 +43,20 @@ def test_aligned_weights_give_what_they_gave_for_the_same_matches():
     assert np.abs(now - then).mean() < 0.8 * np.abs(then).mean()
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
-def test_a_run_resumes_from_its_recipe_and_pack(cli, tmp_path, version):
+@pytest.mark.parametrize("scale", [1, 2])
+def test_weights_of_version_2_keep_their_heads_guards_and_lineage(scale):
+    path = STORED.with_name("v3") / "run/model.safetensors"
+    model = redetail.load(path, "cpu", "fp32", scale=scale, guards=False)
+    assert difference(model(stored("input")), stored(f"../v3/output-x{scale}")).mean() < 0.1
+    card = read_checkpoint(path).card
+    assert card.guards == ("surroundings",) and [leg.steps for leg in card.lineage] == [3]
+
+
+@pytest.mark.parametrize(("version", "recipe"), [("v1", "v1"), ("v2", "v1"), ("v3", "v3")])
+def test_a_run_resumes_from_its_recipe_and_pack(cli, tmp_path, version, recipe):
+    recipe = STORED.with_name(recipe) / "recipe.toml"
     run = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")
-    result = cli("train", STORED / "recipe.toml", "--data", STORED / "pack.zip", "-o", run, "--steps", 4, "--json")
+    result = cli("train", recipe, "--data", STORED / "pack.zip", "-o", run, "--steps", 4, "--json")
     assert result.json["steps"] == 4 and "going on from step 3" in result.err
     assert result.err.count("change of") == 1
 

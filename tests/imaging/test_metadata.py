@@ -210,6 +210,6 @@ def test_running_out_of_memory_is_not_called_damage(cli, tmp_path, monkeypatch, 
 def test_damage_is_named_without_a_librarys_words(tmp_path, suffix, length):
     path = save(tmp_path / f"a{suffix}", photo())
     path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(InputError, match="damaged|does not read") as raised:
+    with pytest.raises(InputError, match=r"damaged|does not read") as raised:
         read_photo(path)
     assert not re.search("(?i)unable to call|vips|load|_", str(raised.value).removeprefix(str(path)))

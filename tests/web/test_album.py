@@ -68,6 +68,6 @@ def test_a_zip_can_be_read_as_a_stream_and_on_any_system(client, tmp_path):
     assert all(entry.compress_type == zipfile.ZIP_DEFLATED for entry in entries)
 
 
-@pytest.mark.parametrize("name", ["山田\u3000太郎.jpg", "👩\u200d👧.png", "می\u200cخواهم.png"])
+@pytest.mark.parametrize("name", ["山田\u3000太郎.jpg", "👩\u200d👧.png", "Auf\u200clage.png"])
 def test_wide_spaces_and_joiners_stay_in_a_name(name):
     assert saved_name(shown_name(name)) == name

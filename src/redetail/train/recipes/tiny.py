@@ -27,8 +27,8 @@ _GENERAL = replace(
         Emphasis("*, stars", 0.015, zoom=1.5), Emphasis("graphic *", 0.09, zoom=1.7, upright=0.7),
         Emphasis("CID22/*", 0.34), Emphasis("*", 0.265, zoom=1.8),
     ),
-    steps=4000, batch=24, patch=32, growth=(Stage(0.85, 12, 48),), micro_batch=8, rate=5e-3, vector_rate=1.2e-3, warmup=0.002,
-    milestones=(0.5,), average=0.995, loss="log-l1", tone=0.3, smoothness=0.8, perceptual=0.42,
+    steps=3600, batch=24, patch=32, growth=(Stage(0.85, 12, 48),), micro_batch=8, rate=5e-3, vector_rate=1.2e-3,
+    warmup=0.002, milestones=(0.5,), average=0.995, loss="log-l1", tone=0.3, smoothness=0.8, perceptual=0.42,
     perceptual_form="resnet", contrast=0.07, save_every=50, validate_every=250,
 )  # fmt: skip
 
@@ -38,8 +38,8 @@ DENOISE = replace(
     loss="psnr",
 )  # fmt: skip
 _CAMERA = replace(
-    DENOISE, init="atd-tiny-denoise", degradation=Sensor(sigma=(1.6, 24.0), white=0.45, merged=0.14), drawings=30, graphics=48,
-    grey=0.1, untouched=0.03, recoloured=0.25, softened=0.3, darkened=0.03, candidates=3, seed=5,
+    DENOISE, init="atd-tiny-denoise", degradation=Sensor(sigma=(1.6, 24.0), white=0.45, merged=0.14), drawings=30,
+    graphics=48, grey=0.1, untouched=0.03, recoloured=0.25, softened=0.3, darkened=0.03, candidates=3, seed=5,
     emphasis=(
         Emphasis("*, sky", 0.025), Emphasis("*, flat", 0.01), Emphasis("*, stars", 0.01, zoom=4),
         Emphasis("graphic *", 0.02, zoom=3),

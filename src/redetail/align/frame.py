@@ -17,7 +17,7 @@ ALIKE = 0.75  # the correlation of two patches that show the same thing
 LEAST_ALIKE = 0.3  # the share of textured patches that must be
 MOST_WEIGHT = 5.0  # beside the input's 1
 # Ranges of `sharpness_and_noise`'s figures over which a frame fades in.
-SHARP_ENOUGH, SHARPER = (-0.25, -0.1), (0.08, 0.16)
+SHARP_ENOUGH, SHARPER = (-0.25, -0.1), (0.14, 0.24)
 INDEPENDENT, NOISY = (-0.25, -0.08), ((0.3 / 255) ** 2, (0.7 / 255) ** 2)
 USUAL, MOVED = 2.2, 4.0  # between these multiples of the usual difference, a place is left out
 _TONES = 5  # the brightnesses at which the usual difference is known

@@ -37,9 +37,16 @@ def keep_to_surroundings(result: Tensor, image: Tensor) -> Tensor:
         result -= brightness
         limit(image - grey(image), 4.0)
         result += brightness
-    flattest = -_peak_of_3x3(-spread_of_3x3(image))  # of the squares in which each pixel lies
+    flattest = -_peak_of_3x3(-_spread_of_3x3(image))  # of the squares in which each pixel lies
     limit(image, 8.0 * ramp(flattest, FLAT, TEXTURED).square())
     return result
+
+
+def keep_flat(result: Tensor, image: Tensor) -> Tensor:
+    """Stricter, for where nothing is to be repaired: a pixel that equals its neighbours keeps its very value."""
+    planes = torch.cat([image, ramp(_spread_of_3x3(image), 0, FLAT)])
+    plain, textured = F.interpolate(planes[None], result.shape[1:])[0].split(len(image))
+    return plain.lerp(keep_to_surroundings(result, image), textured)
 
 
 def exposure_gain(colour: Pixels) -> float:
@@ -53,7 +60,7 @@ def _nearby_peak(planes: Tensor) -> Tensor:
     return F.interpolate(cells[None], scale_factor=CELL)[0, :, : planes.shape[1], : planes.shape[2]]
 
 
-def spread_of_3x3(image: Tensor) -> Tensor:
+def _spread_of_3x3(image: Tensor) -> Tensor:
     return (_peak_of_3x3(image) + _peak_of_3x3(-image)).amax(0, keepdim=True)
 
 

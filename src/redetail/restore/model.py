@@ -166,7 +166,8 @@ def start(
     if references:
         assistance = Assistance.find(pixels, references, _taker(model), model.scale, lambda x: advance(x * MATCHING))
         rest -= MATCHING
-    return Restoration(worker.network, pixels, tiling, treatment, assistance, lambda share: advance(share * rest))
+    for_alpha = _alpha_network(worker) if pixels.shape[2] in (2, 4) and model.scale > 1 else None
+    return Restoration(worker.network, pixels, tiling, treatment, assistance, lambda x: advance(x * rest), for_alpha)
 
 
 def check_references(model: Model, count: int) -> None:
@@ -179,6 +180,12 @@ def without_reference(model: Model) -> Model:
     if base := model.network.single_image:
         return replace(model, network=base)
     return model._loader.open(GENERAL_MODEL, model.scale)
+
+
+def _alpha_network(model: Model) -> Network | None:
+    """Alpha is stored without loss, and on a clean outline the clean models beat the general one by far."""
+    own = model._loader.open(f"atd-tiny-x{model.scale}") if model.name == GENERAL_MODEL else model
+    return own.network.single_image
 
 
 def _taker(model: Model) -> Network | None:

@@ -17,7 +17,7 @@ from redetail.restore.alpha import spread_visible
 from redetail.restore.assistance import Assistance
 from redetail.restore.focus import focus_of, keep_blur
 from redetail.restore.forward import forward
-from redetail.restore.guards import exposure_gain, keep_to_surroundings
+from redetail.restore.guards import exposure_gain, keep_flat, keep_to_surroundings
 from redetail.restore.jpeg_bounds import bounded, was_coarser_before
 from redetail.restore.strength import weakened
 from redetail.restore.tiles import GRID, Place, Tiling, run_tiled
@@ -46,6 +46,7 @@ class Restoration:
     treatment: Treatment = field(default_factory=Treatment)
     assistance: Assistance = field(default_factory=Assistance)
     advance: Callable[[float], None] = lambda share: None  # hears each finished share of the work; may raise to stop
+    alpha_network: Network | None = None  # without one, alpha is resized
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -131,10 +132,10 @@ class Restoration:
 
     def _enlarged_alpha(self, alpha: Tensor) -> Tensor:
         """As a grey picture, whose clear and opaque parts stay so under any model."""
-        network, scale = self.network.single_image, self.network.config.scale
-        if network is None or scale == 1 or alpha.min() == alpha.max():
+        network, scale = self.alpha_network, self.network.config.scale
+        if network is None or alpha.min() == alpha.max():
             return resize(alpha, scale * alpha.shape[1], scale * alpha.shape[2])
-        result = keep_to_surroundings(forward(network, alpha[None], [], self._note)[0], alpha)
+        result = keep_flat(forward(network, alpha[None], [], self._note)[0], alpha)
         return weakened(result, alpha, self.treatment.strength)
 
     def _cut(self, rows: slice, columns: slice) -> Tensor:

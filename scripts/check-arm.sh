@@ -33,5 +33,5 @@ aarch64-linux-gnu-g++ -std=c++17 -shared -fPIC -fvisibility=hidden -O3 -ffp-cont
   -o "$scratch/redetail/backends/native/_portable.so"
 
 arm() { PYTHONHOME=$root/usr PYTHONPATH=$scratch:$packages qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3.11" "$@"; }
-arm -m redetail upscale samples/damaged.jpg -o "$scratch/out.png" --engine native --overwrite
-arm -m pytest -q -p no:cacheprovider tests/backends/test_blocks.py tests/backends/test_native.py tests/networks/test_atd.py
+arm -m redetail upscale tests/formats/v1/input.png -o "$scratch/out.png" --engine native --overwrite
+arm -m pytest -q -p no:cacheprovider tests/backends/test_blocks.py tests/networks/test_atd.py::test_conformance

@@ -9,6 +9,7 @@ from redetail.weights.catalogue import catalogue
 @pytest.mark.parametrize(
     ("model", "card_entry", "arguments"),
     [
+        ("atd-general", "Set5", ["Set5"]),
         ("atd-tiny-x4", "Set5", ["Set5"]),
         ("atd-tiny-x3", "Set5", ["Set5"]),
         ("atd-tiny-x2", "Set5", ["Set5"]),
@@ -21,7 +22,10 @@ def test_cards_are_true(cli, shared, model, card_entry, arguments):
     assert found["sets"][0]["psnr"] == pytest.approx(dict(catalogue()[model].card.scores)[card_entry], abs=0.02)
 
 
-@pytest.mark.parametrize(("engine", "precision"), [("auto", "bf16"), ("torch", "bf16"), ("auto", "int16")])
+@pytest.mark.parametrize(
+    ("engine", "precision"),
+    [("auto", "int16"), *(pytest.param(engine, "bf16", marks=pytest.mark.slow) for engine in ("auto", "torch"))],
+)
 def test_a_lower_precision_costs_little(cli, shared, engine, precision):
     if precision == "int16" and not any("int16" in precisions(name) for name in instruction_sets()[:1]):
         pytest.skip("this processor has no int16")

@@ -80,9 +80,9 @@ def _evidence(image: Tensor, seen: Tensor, detail: Tensor, confidence: Tensor) -
     """What tells a true match from a false one, at the input's size. The confidence comes first."""
     mismatch = image - seen
     fine_mismatch, texture = (grey(x - blur(x, 1.0)) for x in (mismatch, image))
-    offered = F.avg_pool2d(grey(detail).square(), 4)
+    added = F.avg_pool2d(grey(detail).square(), 4)
     energies = torch.cat(
-        [mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), offered], 1
+        [mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), added], 1
     )
     levels = [level(blur(energies, sigma)) for sigma in (0.8, 2.5)]
     agreement = (levels[0][:, 2:3] - levels[0][:, 1:2]).tanh()

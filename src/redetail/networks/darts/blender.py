@@ -67,9 +67,9 @@ def _bands(planes: Tensor) -> Tensor:
 
 def _measures(bands: Tensor, colour: Tensor) -> Tensor:
     """At half size: how strong each band is, and how well the reference agrees with the enlargement."""
-    own, offered = bands[:, 2, :2], bands[:, :, :2].sum(1)
-    squares = [bands[:, :2].flatten(1, 2).square(), colour.square().mean(2), own.square(), offered.square()]
-    local = blur(F.avg_pool2d(torch.cat([*squares, own * offered], 1), 2, ceil_mode=True), 0.7)
-    energies, own, offered, shared = local.split([8, 2, 2, 2], 1)
-    agreement = shared / ((own + 1e-6) * (offered + 1e-6)).sqrt()
-    return torch.cat([level(energies), level(own), level(offered[:, :1]), agreement], 1)
+    own, added = bands[:, 2, :2], bands[:, :, :2].sum(1)
+    squares = [bands[:, :2].flatten(1, 2).square(), colour.square().mean(2), own.square(), added.square()]
+    local = blur(F.avg_pool2d(torch.cat([*squares, own * added], 1), 2, ceil_mode=True), 0.7)
+    energies, own, added, shared = local.split([8, 2, 2, 2], 1)
+    agreement = shared / ((own + 1e-6) * (added + 1e-6)).sqrt()
+    return torch.cat([level(energies), level(own), level(added[:, :1]), agreement], 1)

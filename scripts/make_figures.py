@@ -66,7 +66,7 @@ def main() -> None:
 
     frames = [frame_of(scene, number, random) for number in range(4)]
     first, *others = (noisy(frame, 1, random) for frame in frames)
-    with_references("burst.jpg", redetail.load("atd-tiny-camera"), first, others, (990, 720, 1280, 990), 3)
+    with_references("burst.jpg", redetail.load("atd-tiny-camera"), first, others, (750, 570, 1040, 840), 3)
     shaken = to_pixels(BLURS[1](to_tensor(np.array(frames[0])), 1, random))
     with_references("sharp-frame.jpg", restore, shaken, [np.array(frames[1])], (660, 300, 950, 570), 2)
     with_references("reference.jpg", enlarge, small_copy(scene, 4, True, random), [right], (270, 130, 560, 400), 1)

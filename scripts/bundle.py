@@ -34,7 +34,7 @@ CARDS = {
     "atd-tiny-denoise": (
         "Gaussian noise of any strength, in colour or grey",
         USUAL,
-        ["CBSD68.txt --sigma 25", "Set12 --sigma 25", "Set14 --sigma 0", "Set14 --realistic"],
+        ["CBSD68 --sigma 25", "Set12 --sigma 25", "Set14 --sigma 0", "Set14 --realistic"],
     ),
     "atd-tiny-dejpeg": (
         "JPEG damage of any strength, in colour or grey",

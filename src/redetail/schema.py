@@ -27,7 +27,8 @@ def parse(kind: type[Settings], values: object, base: Settings | None = None, pa
         raise UsageError(f"{path.rstrip('.') or 'the settings'} must be a table, not {values!r}")
     hints = get_type_hints(kind)
     for key in values:
-        require(key in hints, f"unknown key {path + key!r}; {nearest_hint(_our_word(key, hints), hints)}")
+        if key not in hints:
+            raise UsageError(f"unknown key {path + key!r}; {nearest_hint(_our_word(key, hints), hints)}")
     fields = {key: getattr(base, key) for key in hints} if base else {}
     fields |= {key: convert(hints[key], value, fields.get(key), path + key) for key, value in values.items()}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
@@ -53,7 +54,8 @@ def convert(hint: Any, value: Any, base: Any, path: str = "") -> Any:
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return parse(hint, value, base if isinstance(base, hint) else None, path and f"{path}.")
     if get_origin(hint) is Literal:
-        require(value in arguments, f"{path} cannot be {value!r}; {nearest_hint(str(value), arguments)}")
+        if value not in arguments:
+            raise UsageError(f"{path} cannot be {value!r}; {nearest_hint(str(value), arguments)}")
         return value
     if get_origin(hint) is tuple:
         require(isinstance(value, list | tuple), f"{path} must be a list, not {value!r}")

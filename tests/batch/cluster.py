@@ -1,7 +1,6 @@
 """A real Ray cluster that stays on this machine."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -11,13 +10,22 @@ from pathlib import Path
 
 import psutil
 
+NODES = """
+import pathlib, signal, sys
+from ray.cluster_utils import Cluster
+cluster = Cluster(enable_token_auth=False)
+for cores in sys.argv[2:]:
+    cluster.add_node(num_cpus=int(cores), node_ip_address="127.0.0.1", include_dashboard=False)
+(draft := pathlib.Path(sys.argv[1] + ".part")).write_text(cluster.address)
+draft.rename(sys.argv[1])
+signal.pause()
+"""
+
 
 @contextmanager
 def local_cluster(*cores):
     """It has a node for each of `cores`. Yields its address, the environment for a client, and its root process."""
-    with tempfile.TemporaryDirectory(prefix="ray") as home, socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-        spare.close()
+    with tempfile.TemporaryDirectory(prefix="ray") as home:
         # Without this file Ray asks the clouds' metadata services where it runs, even with usage statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         loopback_only = {
@@ -26,39 +34,19 @@ def local_cluster(*cores):
             "RAY_AUTH_MODE": "disabled",
         }
         environment = os.environ | loopback_only | {"HOME": home, "RAY_TMPDIR": home}
-        start = [
-            sys.executable,
-            "-m",
-            "ray.scripts.scripts",
-            "start",
-            "--head",
-            "--block",
-            f"--port={port}",
-            f"--num-cpus={cores[0]}",
-        ]
-        start += ["--node-ip-address=127.0.0.1", "--include-dashboard=false", "--object-store-memory=100000000"]
-        with subprocess.Popen(start, env=environment, stdout=subprocess.DEVNULL) as head:
-            nodes = [root := psutil.Process(head.pid)]
+        start = [sys.executable, "-c", NODES, str(Path(home, "address")), *map(str, cores)]
+        with subprocess.Popen(start, env=environment, stdout=subprocess.DEVNULL) as keeper:
+            root = psutil.Process(keeper.pid)
             try:
-                while head.poll() is None and not any(child.name() == "raylet" for child in root.children()):
+                while not Path(home, "address").exists():
+                    assert keeper.poll() is None, "the cluster did not start"
                     time.sleep(0.1)
-                for count in cores[1:]:
-                    joining = [
-                        *start[:4],
-                        "--block",
-                        f"--address=127.0.0.1:{port}",
-                        f"--num-cpus={count}",
-                        start[-3],
-                        start[-1],
-                    ]
-                    nodes.append(psutil.Popen(joining, env=environment, stdout=subprocess.DEVNULL))
-                    while nodes[-1].poll() is None and not any(c.name() == "raylet" for c in nodes[-1].children()):
-                        time.sleep(0.1)
-                yield f"127.0.0.1:{port}", environment, root
+                yield Path(home, "address").read_text(), environment, root
             finally:
-                for process in [process for node in nodes for process in (*node.children(recursive=True), node)]:
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
+                with suppress(psutil.NoSuchProcess):
+                    for process in [*root.children(recursive=True), root]:
+                        with suppress(psutil.NoSuchProcess):
+                            process.kill()
 
 
 def run_losing_a_worker(command, out, outputs):

@@ -45,8 +45,8 @@ def keep_to_surroundings(result: Tensor, image: Tensor) -> Tensor:
 def keep_flat(result: Tensor, image: Tensor) -> Tensor:
     """Stricter, for where nothing is to be repaired: a pixel that equals its neighbours keeps its very value."""
     planes = torch.cat([image, ramp(_spread_of_3x3(image), 0, FLAT)])
-    plain, textured = F.interpolate(planes[None], result.shape[1:])[0].split(len(image))
-    return plain.lerp(keep_to_surroundings(result, image), textured)
+    enlarged = F.interpolate(planes[None], result.shape[1:])[0]
+    return enlarged[:-1].lerp(keep_to_surroundings(result, image), enlarged[-1:])
 
 
 def exposure_gain(colour: Pixels) -> float:

@@ -81,9 +81,7 @@ def _evidence(image: Tensor, seen: Tensor, detail: Tensor, confidence: Tensor) -
     mismatch = image - seen
     fine_mismatch, texture = (grey(x - blur(x, 1.0)) for x in (mismatch, image))
     added = F.avg_pool2d(grey(detail).square(), 4)
-    energies = torch.cat(
-        [mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), added], 1
-    )
+    energies = torch.cat([mismatch.square().mean(1, keepdim=True), fine_mismatch.square(), texture.square(), added], 1)
     levels = [level(blur(energies, sigma)) for sigma in (0.8, 2.5)]
     agreement = (levels[0][:, 2:3] - levels[0][:, 1:2]).tanh()
     signed = (torch.cat([grey(mismatch), fine_mismatch, texture], 1) * _DETAIL_GAIN).tanh()

@@ -61,6 +61,16 @@ def test_a_sharp_frame_of_any_size_mends_a_blurred_one(general, seed, zoom):
     assert decibels(general(soft, ref=[sharp]), SCENE) > decibels(general(soft), SCENE) + 2
 
 
+def test_what_moved_is_as_sharp_as_without_the_sharp_frame(general):
+    random = np.random.RandomState(0)
+    truth, moved = (frame_of(SCENE, number, random) for number in range(2))
+    soft, patch = np.array(truth.filter(ImageFilter.GaussianBlur(1.4))), np.s_[50:110, 58:116]
+    alone, helped = (
+        decibels(general(soft, **given)[patch], np.array(truth)[patch]) for given in ({}, {"ref": [np.array(moved)]})
+    )
+    assert helped > alone - 0.1
+
+
 @pytest.mark.parametrize("scale", [1, 2])
 @pytest.mark.parametrize(
     "copy",

@@ -45,6 +45,12 @@ class Burst:
             self.taken[reference][0][place] = (255 * min(1, frame.weight) * agreement[0, 0]).byte()
         return (own + change / (1 + weights) + detail / sharp_weights.clamp(min=1))[0]
 
+    def left_soft(self, place: tuple[slice, slice]) -> Tensor:
+        """After `merged`, how far each pixel fell short of the sharpest frame: [H, W], from 0 to 1."""
+        given = [frame.sharper * self.taken[reference][0][place] / 255 for reference, frame in self.frames.items()]
+        sharpest = max(frame.sharper for frame in self.frames.values())
+        return (sharpest - torch.stack(given).amax(0) - 2 / 255).clamp(min=0)  # `taken` is rounded down
+
 
 @torch.no_grad()
 def find_frames(pixels: Pixels, references: Sequence[Reference], advance: Callable[[float], None]) -> Burst:

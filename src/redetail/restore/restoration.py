@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.backends import backend_of
@@ -111,14 +112,18 @@ class Restoration:
         return [torch.cat(list(run_tiled(part, height, width, self.network.config.scale, smaller)), 1)]
 
     def _tiles(self, places: list[Place]) -> list[Tensor]:
-        images, guide = [self._cut(*place) for place in places], self.assistance.guide
+        images, burst, guide = [self._cut(*place) for place in places], self.assistance.burst, self.assistance.guide
         has_alpha = len(images[0]) in (2, 4)
         colours = [spread_visible(image[:-1], image[-1:]) if has_alpha else image for image in images]
-        merged = [self.assistance.burst.merged(*pair) for pair in zip(colours, places, strict=True)]
+        merged = [burst.merged(*pair) for pair in zip(colours, places, strict=True)]
         guidance = [torch.stack(parts) for parts in zip(*map(guide.inputs, places), strict=True)]
         tiles = []
         for index, result in enumerate(self._exposed(torch.stack(merged), guidance)):
             rows, columns = places[index]
+            if burst.frames and (soft := burst.left_soft(places[index])).any():
+                # Amid sharp surroundings the network would leave these places blurred, so the input gives them.
+                alone = self._exposed(colours[index][None], [part[index, None] for part in guidance])[0]
+                result = result.lerp(alone, F.interpolate(soft[None, None], result.shape[1:], mode="bilinear")[0])
             result = guide.improved(result, merged[index], places[index], lambda x: self._exposed(x[None], [])[0])
             if self._focus:
                 result = keep_blur(result, merged[index], self._focus)

@@ -55,18 +55,21 @@ def sharpness_and_noise(own: Tensor, seen: Tensor) -> tuple[Tensor, Tensor, Tens
     window = line[:, None] * line
     first, second = (torch.fft.fft2((x - x.mean((2, 3), keepdim=True)) * window / window.norm()) for x in (own, seen))
     along = torch.fft.fftfreq(own.shape[-1])
-    bands = F.one_hot(torch.bucketize(torch.hypot(along[:, None], along), torch.tensor(_BANDS)).flatten()).float()
-    bands = (bands / bands.sum(0).clamp(min=1))[:, 1 : len(_BANDS)]
+    rings = torch.bucketize(torch.hypot(along[:, None], along), torch.tensor(_BANDS))
+    # Directions count alike, or a shake along the scene's strongest lines would not show.
+    directions = (torch.atan2(along[:, None], along) * 4 / math.pi).round().long() % 4
+    bands = F.one_hot(4 * rings + directions).flatten(0, 1)[:, 4 : 4 * len(_BANDS)].float()
     mine, theirs, shared = (
-        (a * b.conj()).real.mean(1).flatten(1) @ bands for a, b in ((first, first), (second, second), (first, second))
+        ((a * b.conj()).real.mean(1).flatten(1) @ (bands / bands.sum(0).clamp(min=1))).unflatten(1, (-1, 4))
+        for a, b in ((first, first), (second, second), (first, second))
     )
-    order = shared[:, :2].log1p().sum(1).argsort()
+    order = shared[:, :2].mean(2).log1p().sum(1).argsort()
     calm, busy = order[: math.ceil(len(order) / 2)], order[len(order) // 2 :]
     # Noise is in calm and busy patches alike, so what the busy ones have more is the scene's.
     floor = 0.3 * torch.maximum(mine[calm].mean(0), theirs[calm].mean(0)) + 1e-9
     own_detail, their_detail = ((x[busy].mean(0) - x[calm].mean(0)).clamp(min=0) + floor for x in (mine, theirs))
     ratios = (their_detail / own_detail).log() / 2
-    own_noise, their_noise = ((x - shared)[calm, 1:].mean(1).median() for x in (mine, theirs))
+    own_noise, their_noise = ((x - shared)[calm, 1:].mean((1, 2)).median() for x in (mine, theirs))
     return ratios[1:].mean(), own_noise, their_noise
 
 

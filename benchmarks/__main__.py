@@ -15,6 +15,7 @@ BENCHMARKS = {
     "help": commands.help_time,
     "large": commands.large_photo,
     "reference": commands.large_reference,
+    "burst": commands.large_burst,
     "archive": archive.killed_and_spread,
     "page": page.many_photos,
     "tiling": tiling.tiles_and_orders,

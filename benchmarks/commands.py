@@ -46,6 +46,19 @@ def large_reference() -> None:
         print(f"500×375 with a 48-megapixel reference: {seconds:.0f} s, {peak:.0f} MB")
 
 
+def large_burst() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        scene, random = collage((4000, 3000)), np.random.default_rng(0)
+        for number in range(5):
+            frame = np.array(scene.rotate(0.3 * number, Image.Resampling.BICUBIC, translate=(7 * number, -4 * number)))
+            noisy = (frame + 10 * random.standard_normal(frame.shape, np.float32)).round().clip(0, 255)
+            Image.fromarray(noisy.astype(np.uint8)).save(Path(folder, f"{number}.jpg"), quality=95)
+        others = [word for number in range(1, 5) for word in ("--ref", Path(folder, f"{number}.jpg"))]
+        for name, references in (("alone", []), ("with four more frames", others)):
+            seconds, peak = _run("denoise", Path(folder, "0.jpg"), "-o", Path(folder, f"{name}.jpg"), *references)
+            print(f"12 megapixels denoised {name}: {seconds:.0f} s, {peak:.0f} MB", flush=True)
+
+
 def collage(size: tuple[int, int]) -> Image.Image:
     """Copies of the sample, each turned and sized in its own way, so that no two parts are alike."""
     random, sample, canvas = np.random.default_rng(0), Image.open(SAMPLE).convert("RGBA"), Image.new("RGB", size)

@@ -19,6 +19,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if examples(page)])
+@pytest.mark.slow
 def test_examples_run(cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "samples", "samples")

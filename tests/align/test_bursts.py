@@ -47,6 +47,7 @@ def test_a_burst_lowers_the_noise_and_leaves_no_ghost(denoiser, burst):
     ],
     ids=["upright", "upside down", "darker", "deep", "cropped", "tilted"],
 )
+@pytest.mark.slow
 def test_an_awkward_frame_still_helps(denoiser, burst, change):
     truth, (first, second, *_) = burst
     assert decibels(denoiser(first, ref=[change(second)]), truth) > decibels(denoiser(first), truth) + 0.4
@@ -54,6 +55,7 @@ def test_an_awkward_frame_still_helps(denoiser, burst, change):
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("zoom", [1, 3])
+@pytest.mark.slow
 def test_a_sharp_frame_of_any_size_mends_a_blurred_one(general, seed, zoom):
     random = np.random.RandomState(seed)
     soft, moved = blurred(SCENE, random), SCENE.rotate(1.5, Image.Resampling.BICUBIC, translate=(3, -2))
@@ -104,6 +106,7 @@ def test_a_mixed_folder_says_what_each_photo_gave(cli, burst, tmp_path):
     assert all(words in result.err for words in ("a.png did not help", "wall.png did not help", "broken.png: not an"))
 
 
+@pytest.mark.slow
 def test_the_shared_burst_and_shaken_photo(cli, shared, tmp_path):
     faults, out = shared / "faults", tmp_path / "out.png"
     for call, least in (

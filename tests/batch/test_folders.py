@@ -120,6 +120,7 @@ def test_python_gives_what_the_command_gives(upscale, plain_x2, photos, tmp_path
         redetail.restore_file(photos / "absent.jpg")
 
 
+@pytest.mark.slow
 def test_killed_interrupted_and_sharded_runs_end_like_an_unbroken_one(upscale, plain_x2, tmp_path):
     broken, photos = make_archive(tmp_path / "in", 120), tmp_path / "in"
     originals = tree(photos)

@@ -30,6 +30,7 @@ def test_every_conformance_case_matches_in_onnx_runtime(cli, shared, tmp_path, c
     ("config", "precision"),
     [pytest.param(SMALL, "fp16", marks=pytest.mark.slow), (replace(SMALL, scale=1, stem=2, depths=(1,)), "fp32")],
 )
+@pytest.mark.slow
 def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):
     path, image = saved_model(tmp_path / "model.safetensors", config, stir=0.02), torch.rand(1, 3, 1, 35)
     assert cli("export", "-m", path, "-o", tmp_path / "model.onnx", "--precision", precision).status == 0
@@ -41,6 +42,7 @@ def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):
     assert bytes(ROOT) not in (tmp_path / "model.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_file_that_fails_the_check_is_not_written(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("redetail.backends.onnx.WRAP_PENALTY", 0.0)
     path = saved_model(tmp_path / "model.safetensors", replace(SMALL, tdca=False, acmsa=False, cffn=False), stir=0.2)

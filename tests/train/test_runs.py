@@ -25,6 +25,7 @@ def has_learnt(run):
     return (run / "model.safetensors").exists() and load_file(run / "model.safetensors")["head.last.weight"].any()
 
 
+@pytest.mark.slow
 def test_smoke_learns_logs_and_survives_a_kill_bit_for_bit(train, images, tmp_path):
     result = train("smoke", "whole", "--json").json
     assert result["psnr"] > result["start_psnr"] + 0.2
@@ -133,6 +134,7 @@ def test_fine_tuning_a_foreign_checkpoint_across_scales(train, shared, tmp_path)
     assert torch.allclose(tuned.blocks[1].dictionary, donor.blocks[1].dictionary, atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_pack_trains_where_only_torch_and_pillow_are(cli, images, tmp_path):
     assert cli("pack", images, "-o", tmp_path / "pack.zip").status == 0
     absent = dict.fromkeys(["pyvips", "typer", "rich", "matplotlib", "pooch", "tensorboardX"])
@@ -156,6 +158,7 @@ def test_a_pack_trains_where_only_torch_and_pillow_are(cli, images, tmp_path):
     assert distance(tmp_path / "bare", tmp_path / "full") == 0
 
 
+@pytest.mark.slow
 def test_the_papers_darts_trains_on_its_full_loss_and_upscales(cli, recipe_file, images, vgg, tmp_path):
     shutil.copytree(images, tmp_path / "data")
     (tmp_path / "data/pairs.txt").write_text("0.png 1.png 2.png\n3.png 4.png\n")

@@ -53,6 +53,7 @@ def test_a_result_says_what_made_it_and_is_never_passed_off_as_current(page, cli
     expect(page.locator("[name=model]")).to_contain_text("Clean, sharp images")
 
 
+@pytest.mark.slow
 def test_two_results_are_compared_at_the_same_spot(page, cup):
     add(page, cup)
     restore(page)
@@ -135,6 +136,7 @@ def test_a_running_job_shows_progress_survives_a_reload_and_can_be_cancelled(pag
     expect(page.locator(".standing")).to_have_text(["Done", "Not restored yet"])
 
 
+@pytest.mark.slow
 def test_a_real_pair_says_how_much_it_helped_and_a_wrong_reference_is_named(page, tmp_path, cup):
     left, right, _ = skimage.data.stereo_motorcycle()
     add(page, save(tmp_path / "left.png", np.array(Image.fromarray(left[150:350, 250:490]).reduce(2))))
@@ -178,6 +180,7 @@ def test_a_burst_is_repaired_at_its_size_and_sized_for_print(page, tmp_path):
     assert saved.size == (72, 72) and round(saved.info["dpi"][0]) == 72
 
 
+@pytest.mark.slow
 def test_a_very_wide_result_shows_true_pixels_and_transparency_a_checkerboard(page, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 3200, 4), np.uint8)
     pixels[:20, :, 3], pixels[20:, :, 3] = 255, 0

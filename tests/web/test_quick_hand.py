@@ -64,6 +64,7 @@ def test_a_double_click_is_one_command_and_a_removal_can_be_undone(page, many):
     expect(page.locator("#totals")).to_have_text("3 of 3 done")
 
 
+@pytest.mark.slow
 def test_a_12_megapixel_download_outlives_the_list(page, server, tmp_path):
     add(page, save(tmp_path / "large.jpg", np.tile(photo(100, 100, 0, 0), (30, 40, 1))))
     use_plain_model(page)
@@ -98,6 +99,7 @@ def test_commands_cover_files_that_are_still_on_their_way(page, many, tmp_path):
     assert names == ["0_1ref_x2.png", *(f"{number}_x2.png" for number in range(1, 6))]
 
 
+@pytest.mark.slow
 def test_two_windows_each_keep_a_preview_and_hear_that_a_problem_is_mended(open_page, cup):
     first = open_page()
     previews = Held(first, "**/preview")
@@ -114,6 +116,7 @@ def test_two_windows_each_keep_a_preview_and_hear_that_a_problem_is_mended(open_
     expect(second.locator("#error")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_recovery_from_a_restart_can_be_stopped_and_repeated(open_page, server, plain_x2, many):
     page = open_page(viewport={"width": 390, "height": 844})
     add(page, *many[:4])

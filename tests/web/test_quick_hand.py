@@ -163,7 +163,10 @@ def test_after_any_quick_actions_what_is_shown_labelled_and_saved_agree(page, ma
     def press_if_there(selector):  # without waiting for it, and wherever it is at that moment
         point = {"clientX": chance.randrange(10_000), "bubbles": True}
         click = """([selector, share, point]) => {
-          const shown = [...document.querySelectorAll(selector)].filter(node => node.offsetParent && !node.disabled);
+          // The server is shared, and any other Undo would bring back an earlier test's photos.
+          const isOurs = node => node.id !== "undo" || node.textContent === "Undo removing a result";
+          const shown = [...document.querySelectorAll(selector)]
+            .filter(node => node.offsetParent && !node.disabled && isOurs(node));
           shown[Math.floor(share * shown.length)]?.dispatchEvent(new MouseEvent("click", point));
         }"""
         page.evaluate(click, [selector, chance.random(), point])

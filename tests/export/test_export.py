@@ -28,7 +28,7 @@ def test_every_conformance_case_matches_in_onnx_runtime(cli, shared, tmp_path, c
 
 @pytest.mark.parametrize(
     ("config", "precision"),
-    [pytest.param(SMALL, "fp16", marks=pytest.mark.slow), (replace(SMALL, scale=1, stem=2, depths=(1,)), "fp32")],
+    [(SMALL, "fp16"), (replace(SMALL, scale=1, stem=2, depths=(1,)), "fp32")],
 )
 @pytest.mark.slow
 def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):

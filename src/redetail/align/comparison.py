@@ -59,8 +59,9 @@ def sharpness_and_noise(own: Tensor, seen: Tensor) -> tuple[Tensor, Tensor, Tens
     # Directions count alike, or a shake along the scene's strongest lines would not show.
     directions = (torch.atan2(along[:, None], along) * 4 / math.pi).round().long() % 4
     bands = F.one_hot(4 * rings + directions).flatten(0, 1)[:, 4 : 4 * len(_BANDS)].float()
+    bands /= bands.sum(0).clamp(min=1)
     mine, theirs, shared = (
-        ((a * b.conj()).real.mean(1).flatten(1) @ (bands / bands.sum(0).clamp(min=1))).unflatten(1, (-1, 4))
+        ((a * b.conj()).real.mean(1).flatten(1) @ bands).unflatten(1, (-1, 4))
         for a, b in ((first, first), (second, second), (first, second))
     )
     order = shared[:, :2].mean(2).log1p().sum(1).argsort()

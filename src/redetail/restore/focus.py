@@ -45,8 +45,8 @@ def keep_blur(result: Tensor, image: Tensor, focus: float) -> Tensor:
         return result
     scale, (_, height, width) = result.shape[1] // image.shape[1], result.shape
     soft = blur(F.avg_pool2d(result, scale), 0.8)
-    # `antialias` picks torch's separable code, which is three times as quick.
-    soft = F.interpolate(soft[None], scale_factor=scale, mode="bicubic", antialias=True)[0]
+    if scale > 1:  # `antialias` picks torch's separable code, which is a little softer and three times as quick
+        soft = F.interpolate(soft[None], scale_factor=scale, mode="bicubic", antialias=True)[0]
     return result.lerp_(
         soft, F.interpolate(weight[None], scale_factor=2 * scale, mode="bilinear")[0, :, :height, :width]
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from redetail.errors import require
 
 GENERAL_MODEL = "atd-general"
+FAST_MODEL = "atd-fast"
 REFERENCE_MODEL = "darts-tiny"  # joins any enlarger that is given a sharper photo
 
 
@@ -18,14 +19,20 @@ class Task:
     example: str
     enlarges: bool = False
     takes_references: bool = True
+    mends_prints: bool = False  # whether it takes `dust` and `unfade`
+    fast_model: str | None = None  # what `fast` chooses
     degradations: tuple[str, ...] = ()  # a same-size model that was trained on one of these is for this task
 
 
 _ROWS = (
-    Task("upscale", "Enlarge photos.", "Enlarge", "upscaled", GENERAL_MODEL, "photos/ -o big/ -s 2", enlarges=True),
     Task(
-        "restore", "Remove blur, noise and compression, at the same size.", "Repair, at the same size", "restored",
-        GENERAL_MODEL, "soft.jpg",
+        "upscale", "Enlarge photos.", "Enlarge", "upscaled", GENERAL_MODEL, "photos/ -o big/ -s 2", enlarges=True,
+        mends_prints=True, fast_model=FAST_MODEL,
+    ),
+    Task(
+        "restore", "Sharpen, and remove noise and compression, at the same size.",
+        "Sharpen and repair, at the same size", "restored", GENERAL_MODEL, "soft.jpg", mends_prints=True,
+        fast_model=FAST_MODEL,
     ),
     Task(
         "denoise", "Remove the noise of cameras and the grain of film.", "Only remove noise", "denoised",

@@ -12,7 +12,7 @@ from PIL.ExifTags import IFD
 
 from redetail import InputError
 from redetail.imaging.read import read_photo
-from redetail.imaging.write import Encoding, write_photo, write_pixels
+from redetail.imaging.write import Encoding, write_aid, write_photo
 from tests.helpers import photo, save
 
 
@@ -31,7 +31,7 @@ def converted(source, target):
 
 def test_writing_one_path_twice_gives_the_second_picture(tmp_path):
     for level in (10, 200):
-        write_pixels(tmp_path / "a.png", np.full((4, 4, 3), level, np.uint8))
+        write_aid(tmp_path / "a.png", np.full((4, 4, 3), level, np.uint8))
         assert read_photo(tmp_path / "a.png").pixels.max() == level
 
 

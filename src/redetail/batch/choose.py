@@ -24,7 +24,7 @@ class Choice:
         if options.model is None and task.enlarges:
             remedy = "choose 2, 3 or 4, and use --outscale for any other factor"
             require(scale in catalogue()[task.model].scales, f"no bundled model enlarges ×{scale}; {remedy}")
-        return cls(str(options.model or task.model), scale)
+        return cls(str(options.model or (options.fast and task.fast_model) or task.model), scale)
 
     @property
     def name(self) -> str:

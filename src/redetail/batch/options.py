@@ -1,18 +1,16 @@
 """What to do to each file."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from redetail.batch.sizes import PRINT_DPI, parse_length
+from redetail.batch.sizes import Sizing
 from redetail.errors import require
 from redetail.imaging.formats import output_format
 from redetail.imaging.photo import MAX_PIXELS
 from redetail.tasks import find_task
 
 PathLike = str | os.PathLike[str]
-LONGEST_SIDE = 250_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,21 +19,32 @@ class Options:
 
     task: str = "upscale"  # or "restore", "denoise" or "dejpeg"
     model: PathLike | None = None
+    fast: bool = False
     scale: int | None = None
     ref: Sequence[PathLike] = ()  # photos, or folders of them
     match_map: bool = False
     strength: float = 1.0
     wrap: bool = False
+    alpha: str = "transparency"  # or "data", for a fourth channel such as gloss or height
+    dust: bool = False
+    dust_map: bool = False
+    mask: PathLike | None = None  # white where there is dust; it takes the place of what `dust` would find
+    unfade: bool = False
     outscale: float | None = None
     width: int | str | None = None  # pixels, or text such as "15cm"
     height: int | str | None = None
+    paper: str | None = None  # such as "10x15cm" or "A4"
     dpi: float | None = None
+    skip_larger: bool = False
     suffix: str | None = None
     format: str | None = None
     quality: int | None = None
     strip: bool = False
     keep_dates: bool = False
     overwrite: bool = False
+    in_place: bool = False
+    backup: PathLike | None = None  # where `in_place` puts the originals
+    copy_others: bool = False
     max_pixels: int = MAX_PIXELS
     device: str = "auto"
     precision: str = "auto"
@@ -45,35 +54,40 @@ class Options:
     guards: bool = True
 
     def __post_init__(self) -> None:
+        self._check_treatment()
+        self._check_output()
+
+    def _check_treatment(self) -> None:
         task = find_task(self.task)
-        require(self.dpi is None or 1 <= self.dpi <= 65_535, f"dpi must lie in 1..65,535, not {self.dpi}")
-        numbers = {name: getattr(self, name) for name in ("scale", "outscale", "max_pixels", "group_size")}
-        for name, value in (numbers | dict(zip(("width", "height"), box_of(self), strict=True))).items():
-            require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
-        require((self.outscale or 0) <= 100, f"outscale must be at most 100, not {self.outscale}")
-        side = min(filter(None, box_of(self)), default=0)  # the picture fits inside the two
-        require(side <= LONGEST_SIDE, f"a width or height must be at most {LONGEST_SIDE:,}, not {side:,}")
-        require(not (self.outscale and (self.width or self.height)), "give outscale, or a width and height, not both")
-        require(self.quality is None or 1 <= self.quality <= 100, f"quality must lie in 1..100, not {self.quality}")
-        require(not {"/", "\\", "\0"} & set(self.suffix or ""), f"a suffix cannot hold a slash: {self.suffix!r}")
+        for name in ("scale", "max_pixels", "group_size"):
+            require((value := getattr(self, name)) is None or value > 0, f"{name} must be above 0, not {value}")
+        require(task.fast_model or not self.fast, f"{self.task} has no fast model")
+        require(not (self.fast and self.model), "--fast chooses the model, so give it or -m, not both")
         require(not isinstance(self.ref, str | os.PathLike), "ref must be a list of paths")
         require(task.takes_references or not self.ref, f"{self.task} takes no reference")
         require(self.ref or not self.match_map, "a map of matches needs a reference; give one with --ref")
         require(0 <= self.strength <= 1, f"strength must lie in 0..1, not {self.strength}")
         require(not (self.ref and self.wrap), "wrapped edges cannot be used with a reference")
+        require(self.alpha in ("transparency", "data"), f"alpha must be transparency or data, not {self.alpha!r}")
+        is_print = self.dust or self.mask or self.unfade
+        require(task.mends_prints or not is_print, f"{self.task} does not mend old prints; use restore or upscale")
+        require(self.dust or self.mask or not self.dust_map, "a map of dust needs --dust")
         require(not self.tile or self.tile >= 16, f"tile must be at least 16, or 0 for one piece, not {self.tile}")
+
+    def _check_output(self) -> None:
+        require(sizing_of(self).has_box or not self.skip_larger, "--skip-larger needs --width, --height or --paper")
+        require(self.quality is None or 1 <= self.quality <= 100, f"quality must lie in 1..100, not {self.quality}")
+        require(not {"/", "\\", "\0"} & set(self.suffix or ""), f"a suffix cannot hold a slash: {self.suffix!r}")
         if extension := extension_for(self.format):
             output_format(extension)
+        renames = self.suffix or extension or self.copy_others
+        remedy = "leave out --suffix, --format and --copy-others"
+        require(not (self.in_place and renames), f"--in-place keeps each file's name, format and folder; {remedy}")
+        require(self.in_place or not self.backup, "--backup goes with --in-place")
 
 
-def box_of(options: Options) -> tuple[int | None, int | None]:
-    """The width and height, in pixels."""
-    return parse_length("width", options.width, options.dpi)[0], parse_length("height", options.height, options.dpi)[0]
-
-
-def density_of(options: Options) -> float | None:
-    for_print = any(parse_length("", length, None)[1] for length in (options.width, options.height))
-    return options.dpi or (PRINT_DPI if for_print else None)
+def sizing_of(options: Options) -> Sizing:
+    return Sizing.parse(options.outscale, options.width, options.height, options.paper, options.dpi)
 
 
 def extension_for(format: str | None) -> str | None:

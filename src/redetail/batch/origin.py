@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from redetail.errors import InputError
-from redetail.imaging.folders import real_path
 from redetail.imaging.metadata import exif_text
 from redetail.imaging.photo import Photo
 from redetail.imaging.read import read_photo
@@ -31,23 +30,15 @@ def given(settings: Settings) -> Settings:
     return {name: value for name, value in settings.items() if value is not None and value is not False}
 
 
-def place_digest(input: Path, output: Path) -> str:
-    """The way down from the last folder that the two share, so that it survives moving them together."""
-    own, other = real_path(input.parent).parts, real_path(output.parent).parts
-    return text_digest("/".join(part for depth, part in enumerate(own, 1) if own[:depth] != other[:depth]))
-
-
 def stamp_for(name: str, input: Path, output: Path, settings: Settings) -> Stamp:
     """All that is known before the photo is decoded."""
     settings_digest = text_digest(json.dumps(given(settings), sort_keys=True))
-    return Stamp(text_digest(name), file_digest(input), settings_digest, place_digest(input, output))
+    return Stamp(text_digest(name), file_digest(input), settings_digest)
 
 
 def is_same_photo(old: Stamp, new: Stamp) -> bool:
     """Proven: the same bytes, or the same shot in the same place. Each memory card has the last one's paths."""
-    return old.input == new.input or bool(
-        old.shot and (old.name, old.place, old.shot) == (new.name, new.place, new.shot)
-    )
+    return old.input == new.input or bool(old.shot and (old.name, old.shot) == (new.name, new.shot))
 
 
 def shot_of(photo: Photo) -> str:

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 from redetail.batch.choose import Choice, check_scale
 from redetail.batch.commit import check_replaceable, commit, copy_date, is_up_to_date, protect_inputs
-from redetail.batch.options import Options, box_of, density_of, extension_for
+from redetail.batch.options import Options, extension_for, sizing_of
 from redetail.batch.origin import Settings, file_digest, given, shot_of, stamp_for, text_digest
 from redetail.batch.outcome import Outcome
 from redetail.batch.plan import Job, photos_in, plan
-from redetail.batch.sizes import check_resampling, final_size
+from redetail.batch.sizes import check_resampling
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
 from redetail.imaging.formats import format_of, output_format
@@ -44,6 +44,10 @@ class Decoded:
     stamp: Stamp
     notes: tuple[str, ...]
 
+    @property
+    def size(self) -> tuple[int, int] | None:
+        return self.encoding.size
+
 
 @dataclass(frozen=True)
 class Spooled:
@@ -53,12 +57,17 @@ class Spooled:
     drafts: dict[Path, Encoder]  # in the order of committing; the photo is last, since it marks the job as done
     claims: ExitStack  # keeps other runs away from the drafts
 
+    def cancel(self) -> None:
+        for encoder in self.drafts.values():
+            encoder.cancel()
+
 
 class Pipeline:
     """Making one checks the whole call, so that a mistake shows before any file is touched."""
 
     def __init__(self, options: Options, reference_names: Sequence[str] = ()) -> None:
         self._options, self._reference_names, choice = options, reference_names, Choice.of(options)
+        self._sizing = sizing_of(options)
         self._reference_paths = [path for given in options.ref for path in photos_in(Path(given))]
         running = {options.device, options.precision, options.engine}
         if choice.is_known_to_fit and running == {"auto"} and not (options.ref or options.group_size):
@@ -77,10 +86,10 @@ class Pipeline:
             },
             "strength": None if options.strength == 1 else float(options.strength),
             "no_guards": not options.guards,
-            "dpi": (dpi := density_of(options)) and float(dpi),
+            "dpi": (dpi := self._sizing.dpi) and float(dpi),
             # A model with several scales gives one size in several ways.
             "scale": self.scale
-            if choice.location == GENERAL_MODEL and (options.outscale or any(box_of(options)))
+            if choice.location == GENERAL_MODEL and (options.outscale or self._sizing.has_box)
             else None,
         }
 
@@ -93,7 +102,7 @@ class Pipeline:
     @property
     def default_suffix(self) -> str:
         options, task = self._options, TASKS[self._options.task]
-        return f"x{options.outscale or self.scale:g}" if task.enlarges and not any(box_of(options)) else task.suffix
+        return f"x{options.outscale or self.scale:g}" if task.enlarges and not self._sizing.has_box else task.suffix
 
     def plan(self, inputs: Sequence[Path], output: Path | None) -> tuple[list[Job], list[Outcome]]:
         """The jobs, and the outcomes of the files that need none."""
@@ -170,11 +179,11 @@ class Pipeline:
 
     def _encoding(self, header: Header, job: Job) -> Encoding:
         options, size = self._options, (header.width, header.height)
-        final = final_size(size, self.scale, options.outscale, box_of(options))
+        final = self._sizing.final(size, self.scale)
         check_resampling(job.input, size, self.scale, final, options.max_pixels)
         check_fits(job.output, *final)
         quality = options.quality or (DEFAULT_QUALITY if header.lossy else None)
-        return Encoding(quality, options.strip, final, dpi=density_of(options))
+        return Encoding(quality, options.strip, final, dpi=self._sizing.dpi)
 
     def _restore(self, decoded: Decoded, advance: Callable[[float], None], claims: ExitStack) -> Spooled | Outcome:
         job, stamp, restorer = decoded.job, decoded.stamp, self.restorer

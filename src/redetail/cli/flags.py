@@ -15,6 +15,10 @@ Model = Annotated[
     str | None, Option("-m", "--model", "-n", help="A name from `redetail models`, a file, or hf://owner/repo/file.")
 ]
 Scale = Annotated[int | None, Option("-s", "--scale", help="2, 3 or 4. By default the model's, or 4.")]
+Fast = Annotated[bool, Option("--fast", help="Use the fast model, which is a little softer.")]
+Dust = Annotated[bool, Option("--dust", help="Remove specks, hairs and thin scratches from a scan.")]
+Mask = Annotated[Path | None, Option(metavar="FILE", help="Your own map of the dust: white where it is to be filled.")]
+Unfade = Annotated[bool, Option("--unfade", help="Give a faded print its black, white and neutral greys back.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps...")]
 Precision = Annotated[str, Option(help="auto, fp32, int16, bf16 or fp16.")]
 Engine = Annotated[str, Option(help="auto, torch or native.")]

@@ -29,7 +29,7 @@ def inspect(
     """Draw what a model sees in a photo, or describe it."""
     from redetail.cli.display import print_json, print_table
     from redetail.imaging.read import read_photo
-    from redetail.imaging.write import write_pixels
+    from redetail.imaging.write import write_aid
     from redetail.inspection.describe import describe
     from redetail.inspection.dictionary import draw_dictionary
     from redetail.inspection.matches import draw_matches
@@ -60,7 +60,7 @@ def inspect(
         for path in paths:
             flags.require_free(path, overwrite, [photo, *(ref or ())])
         for path, drawing in paths.items():
-            write_pixels(path, drawing)
+            write_aid(path, drawing)
         facts["pictures"] = str(folder)
     if as_json:
         return print_json(facts)

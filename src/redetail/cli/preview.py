@@ -34,8 +34,8 @@ def preview(
 
     from redetail.batch.preview import preview_photo
     from redetail.cli.display import console
-    from redetail.imaging.write import Encoding, write_photo
+    from redetail.imaging.write import write_aid
 
     sheet = preview_photo(photo, options, models or (), strengths or (), place)
-    write_photo(output, sheet, Encoding())
+    write_aid(output, sheet)
     console(stderr=True).print(f"{photo} -> {output}")

@@ -34,6 +34,10 @@ def _flags(
     outscale: Annotated[float | None, Option(help="Resample the result to this factor of the input.")] = None,
     width: Length = None,
     height: Length = None,
+    paper: Annotated[str | None, Option(help="Fit this paper, whichever way a photo lies: 10x15cm, 4x6in, A4.")] = None,
+    skip_larger: Annotated[
+        bool, Option("--skip-larger", help="Leave out pictures that already reach that size.")
+    ] = False,
     dpi: Annotated[
         float | None, Option(help="Tag the result with this density. Lengths for print take 300 without it.")
     ] = None,
@@ -42,8 +46,14 @@ def _flags(
     ] = None,
     match_map: Annotated[bool, Option("--match-map", help="Also save a map of what came from the references.")] = False,
     model: flags.Model = None,
+    fast: flags.Fast = False,
     strength: Annotated[float, Option(help="From 0, which keeps all grain and texture, to 1, the full repair.")] = 1.0,
     wrap: Annotated[bool, Option("--wrap", help="Keep a tileable texture seamless.")] = False,
+    alpha: Annotated[str, Option(help="What alpha holds: transparency, or data such as gloss.")] = "transparency",
+    dust: flags.Dust = False,
+    dust_map: Annotated[bool, Option("--dust-map", help="Also save a map of the dust that was found.")] = False,
+    mask: flags.Mask = None,
+    unfade: flags.Unfade = False,
     suffix: Annotated[str | None, Option(help="Added to each output's name.")] = None,
     format: Annotated[
         str | None, Option("--format", "--ext", help="Such as jpg, png or tif. By default, the input's.")
@@ -52,6 +62,13 @@ def _flags(
     strip: Annotated[bool, Option("--strip", help="Drop all metadata but the colour profile.")] = False,
     keep_dates: Annotated[bool, Option("--keep-dates", help="Give each output its input's modification time.")] = False,
     overwrite: flags.Overwrite = False,
+    in_place: Annotated[bool, Option("--in-place", help="Replace each picture, once it is backed up.")] = False,
+    backup: Annotated[
+        Path | None, Option(metavar="DIR", help="Where --in-place puts the originals; by default redetail-originals.")
+    ] = None,
+    copy_others: Annotated[
+        bool, Option("--copy-others", help="Copy the files that are passed over into the output folder.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
     max_pixels: Annotated[int | None, Option(help="The largest input; a billion by default.")] = None,
     tile: Annotated[
@@ -78,6 +95,8 @@ def command_for(task: Task) -> Callable[..., None]:
 
     unfit = [] if task.enlarges else ["scale", "outscale"]
     unfit += [] if task.takes_references else ["ref", "match_map"]
+    unfit += [] if task.fast_model else ["fast"]
+    unfit += [] if task.mends_prints else ["dust", "dust_map", "mask", "unfade"]
     parameters = [flag for flag in inspect.signature(_flags).parameters.values() if flag.name not in unfit]
     command.__signature__, command.__doc__ = inspect.Signature(parameters), task.summary  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -12,7 +12,7 @@ from typing import Any
 from torch import Tensor
 
 from redetail.evaluate.scoring import Row
-from redetail.imaging.write import write_pixels
+from redetail.imaging.write import write_aid
 from redetail.ops.pixels import to_pixels
 
 
@@ -53,7 +53,7 @@ def over_protocols(results: list[SetScores]) -> list[SetScores]:
 def save_picture(folder: Path, model: str, row: Row, picture: Tensor) -> None:
     """All models' pictures of one image lie side by side."""
     name = " - ".join(filter(None, (row.image, row.group, model)))
-    write_pixels(folder / (re.sub(r"[/\\:]", "_", name) + ".png"), to_pixels(picture))
+    write_aid(folder / (re.sub(r"[/\\:]", "_", name) + ".png"), to_pixels(picture))
 
 
 def as_json(results: list[SetScores], last_model: str, last_protocol: str) -> dict[str, Any]:

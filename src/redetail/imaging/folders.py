@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from redetail.imaging.formats import is_image_name
+from redetail.imaging.stamp import read_stamp
 
 _SYSTEM_FOLDERS = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information"}
 
@@ -12,6 +13,7 @@ _SYSTEM_FOLDERS = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Informat
 @dataclass
 class Listing:
     images: list[Path] = field(default_factory=list)
+    aids: list[Path] = field(default_factory=list)  # redetail's own sheets and maps
     others: list[Path] = field(default_factory=list)
     unreadable: list[OSError] = field(default_factory=list)
 
@@ -35,7 +37,10 @@ def list_images(root: Path) -> Listing:
     for parent, folders, names in os.walk(root, onerror=listing.unreadable.append, followlinks=True):
         folders[:] = [name for name in sorted(folders) if should_enter(Path(parent, name))]
         for path in (Path(parent, name) for name in sorted(names)):
-            (listing.images if is_image_name(path) and not is_pipe(path) else listing.others).append(path)
+            if not is_image_name(path) or is_pipe(path):
+                listing.others.append(path)
+            else:
+                (listing.aids if (stamp := read_stamp(path)) and stamp.aid else listing.images).append(path)
     return listing
 
 

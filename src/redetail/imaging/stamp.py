@@ -7,17 +7,20 @@ first or last bytes, where each format allows a comment.
 import hashlib
 import re
 import struct
+import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+
+VERSION = 3
 
 Placement = Callable[[BinaryIO, bytes], object]
 
 _PATTERN = re.compile(
-    rb"redetail stamp (?P<version>[12]) name=(?P<name>\w{16}) input=(?P<input>\w{16}) settings=(?P<settings>\w{16})"
-    rb"(?: place=(?P<place>\w*) shot=(?P<shot>\w*) look=\w* seal=(?P<seal>\w{16}))?"
+    rb"redetail stamp (?P<version>[123])(?P<fields>(?: (?!seal)\w+=[\w.]*)+)(?: seal=(?P<seal>\w{16}))?"
 )
 _PPM_HEADER = re.compile(rb"P([56])\n#.*\n(\d+) (\d+)\n(\d+)\n")
 _PNG_CHUNK = b"tEXtredetail\0"
@@ -26,19 +29,30 @@ _REACH = 512  # bytes
 
 @dataclass(frozen=True)
 class Stamp:
-    """Digests, in hexadecimal. Version 1 has only the first three."""
+    """Digests, in hexadecimal. Version 1 has only the first three, and version 2 the first four."""
 
-    name: str  # of the input's name
-    input: str  # of its bytes
-    settings: str
-    place: str = ""  # of its folder, as seen from the output's
+    name: str = ""  # of the input's name
+    input: str = ""  # of its bytes
+    settings: str = ""
     shot: str = ""  # of its camera and time of capture, if it has them
-    version: int = 2
+    needs: tuple[str, ...] = ()  # of the other files that shaped it: weights, references, a mask
+    in_place: tuple[str, ...] = ()  # the tasks that have replaced this file under its own name
+    aid: bool = False  # it is a sheet, a map or the like, and no photo
+    version: int = VERSION
 
     def __bytes__(self) -> bytes:
-        """The seal is blank until the whole file is there. `look` is a field that nothing reads."""
-        line = "redetail stamp 2 name={name} input={input} settings={settings} place={place} shot={shot} look="
-        return line.format(**asdict(self)).encode() + b" seal=" + b"0" * 16
+        """The seal is blank until the whole file is there."""
+        values = {
+            "name": self.name, "input": self.input, "settings": self.settings, "shot": self.shot,
+            "needs": ".".join(self.needs), "in_place": ".".join(self.in_place), "aid": "yes" * self.aid,
+            "seal": "0" * 16,
+        }  # fmt: skip
+        return " ".join(
+            [f"redetail stamp {VERSION}", *(f"{key}={text}" for key, text in values.items() if text)]
+        ).encode()
+
+
+AID = Stamp(aid=True)
 
 
 def read_stamp(path: Path) -> Stamp | None:
@@ -51,8 +65,10 @@ def read_stamp(path: Path) -> Stamp | None:
         return None
     if not found:
         return None
-    digests = {name: text.decode() for name, text in found.groupdict(b"").items() if name not in ("version", "seal")}
-    return Stamp(**digests, version=int(found["version"]))
+    values = defaultdict(str, (field.split("=") for field in found["fields"].decode().split()))
+    needs, in_place = (tuple(filter(None, values[key].split("."))) for key in ("needs", "in_place"))
+    digests = values["name"], values["input"], values["settings"], values["shot"]
+    return Stamp(*digests, needs, in_place, bool(values["aid"]), int(found["version"]))
 
 
 def is_unedited(path: Path) -> bool:
@@ -126,6 +142,12 @@ def in_bmp(file: BinaryIO, text: bytes) -> None:
     size = at_end(file, text)
     file.seek(2)
     file.write(struct.pack("<I", size))
+
+
+def in_zip(file: BinaryIO, text: bytes) -> None:
+    """After the archive's own comment, as a part of it."""
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.comment = b"\n".join(filter(None, [archive.comment[: 65_534 - len(text)], text]))
 
 
 def in_header(file: BinaryIO, text: bytes) -> None:

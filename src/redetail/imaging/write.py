@@ -17,7 +17,7 @@ from redetail.imaging import formats, xmp
 from redetail.imaging.metadata import with_fields
 from redetail.imaging.photo import SCREEN_RESOLUTION, Photo
 from redetail.imaging.savers import Draft
-from redetail.imaging.stamp import Stamp, add_stamp
+from redetail.imaging.stamp import AID, Stamp, add_stamp
 from redetail.imaging.vips import BAND_FORMATS, cause_of, interpreted
 
 
@@ -37,8 +37,9 @@ def check_fits(path: Path, width: int, height: int) -> None:
         raise InputError(f"{path}: it would be {width:,}×{height:,}, and {limit}; use --format png or tif")
 
 
-def write_pixels(path: Path, pixels: NDArray[Any]) -> None:
-    write_photo(path, Photo(pixels), Encoding())
+def write_aid(path: Path, picture: Photo | NDArray[Any]) -> None:
+    """A sheet, a map or the like. Its stamp keeps it from being taken for a photo when a folder is listed."""
+    write_photo(path, picture if isinstance(picture, Photo) else Photo(picture), Encoding(stamp=AID))
 
 
 def write_photo(path: Path, photo: Photo, encoding: Encoding) -> None:

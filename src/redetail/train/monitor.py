@@ -10,7 +10,7 @@ from tensorboardX import SummaryWriter
 from torch import Tensor
 
 from redetail.files import atomic
-from redetail.imaging.write import write_pixels
+from redetail.imaging.write import write_aid
 from redetail.ops.pixels import to_pixels
 from redetail.ops.resize import mirror_to, resize
 from redetail.train import run_folder
@@ -47,7 +47,7 @@ class Monitor(Observer):
             self.say(f"step {latest['step']}: {latest['psnr']:.3f} dB on the held-out images")
         _plot(history, self._folder / run_folder.CURVES)
         if pictures:
-            write_pixels(self._folder / run_folder.SAMPLES, to_pixels(_sheet(pictures[:SAMPLES])))
+            write_aid(self._folder / run_folder.SAMPLES, to_pixels(_sheet(pictures[:SAMPLES])))
 
     def _write(self, name: str, value: float, step: int) -> None:
         if self._log is None:  # it forgets what a killed run logged from this step on

@@ -4,12 +4,18 @@ import sys
 from importlib.util import find_spec
 from unittest.mock import MagicMock
 
+TORCHVISION = [
+    f"torchvision{name}" for name in ("", ".transforms", ".transforms.functional", ".ops", ".models", ".models._utils")
+]
+
 
 def load_in_spandrel(path):
     # It imports torchvision for other architectures, and PyPI's does not import beside torch's CPU build.
-    if "spandrel" not in sys.modules and find_spec("torchvision") is None:
-        for name in ("", ".transforms", ".transforms.functional", ".ops", ".models", ".models._utils"):
-            sys.modules[f"torchvision{name}"] = MagicMock()
-    import spandrel
-
+    stand_ins = {} if find_spec("torchvision") else {name: MagicMock() for name in TORCHVISION}
+    sys.modules.update(stand_ins)
+    try:
+        import spandrel
+    finally:  # torch would find them later, and take them for the real thing
+        for name in stand_ins:
+            del sys.modules[name]
     return spandrel.ModelLoader().load_from_file(path).eval()

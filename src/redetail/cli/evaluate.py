@@ -65,7 +65,7 @@ def evaluate(
         for path in sets:
             found = find_data(path, own_scale)
             data = found.keeping(inputs=not request.degrades, references=True)
-            unused = f", not read from {found.input_folder}/" if found.input_folder != data.input_folder else ""
+            unused = ", and its own are not read" if found.has_inputs != data.has_inputs else ""
             findings.append(f"{path}: {data}{unused}")
             for scorer in request.scorers(name, data, lambda name, scale: loader.open(name, scale, group_size)):
                 plans.append((label or scorer.name, path.resolve().name, data.items, scorer))

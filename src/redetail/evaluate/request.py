@@ -8,8 +8,7 @@ from redetail.evaluate.kinds import kinds
 from redetail.evaluate.protocols import Protocol, choose_protocol
 from redetail.evaluate.references import CHOICES
 from redetail.evaluate.scoring import Scorer
-from redetail.imaging.layouts import Data
-from redetail.imaging.read import open_photo
+from redetail.imaging.layouts import USUAL_SCALE, Data
 from redetail.metrics.features import FeatureDistance
 from redetail.restore.model import Model
 from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL, TASKS
@@ -58,7 +57,7 @@ class Request:
         judge = FeatureDistance(locate(JUDGE)) if self.distance else None
         return [
             Scorer(model.name if model else name, protocol, model, self.tile, self.strength, judge, choice, self.seed)
-            for protocol in self._protocols(scale, paired=bool(data.input_folder))
+            for protocol in self._protocols(scale, paired=data.has_inputs)
         ]
 
     def _protocols(self, scale: int, paired: bool) -> list[Protocol]:
@@ -68,12 +67,7 @@ class Request:
         return [choose_protocol(scale, *damage, self.full_chroma, self.grey, paired)]
 
     def _scale(self, data: Data) -> int:
-        if self.scale:
-            return self.scale
-        if given := next((item for item in data.items if item.input and item.input.exists()), None):
-            target, small = (open_photo(path).width for path in given.paths[:2])
-            return max(1, round(target / small))
-        return 1 if self.sigma is not None or self.quality is not None else 4
+        return self.scale or data.scale or (USUAL_SCALE if self.sigma is None and self.quality is None else 1)
 
     def _usual_model(self, data: Data) -> str:
         scale = self._scale(data)
@@ -82,6 +76,6 @@ class Request:
             return "atd-tiny-denoise" if gaussian else TASKS["denoise" if self.quality is None else "dejpeg"].model
         if self.references or data.has_references:
             return REFERENCE_MODEL
-        if self.degrades or data.input_folder or f"atd-tiny-x{scale}" not in catalogue():
+        if self.degrades or data.has_inputs or f"atd-tiny-x{scale}" not in catalogue():
             return GENERAL_MODEL
         return f"atd-tiny-x{scale}"  # the papers' protocol

@@ -1,21 +1,24 @@
 """The ways in which data sets lie on disk, for scoring and for training."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from redetail.errors import UsageError, first_line, require
-from redetail.files import read_text
-from redetail.imaging.folders import list_images
-from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES
+from redetail.errors import InputError, require
+from redetail.imaging.folders import is_folder, list_images
+from redetail.imaging.lists import read_list
+from redetail.imaging.read import open_photo
 
-TARGET_FOLDERS = ("target", "hr", "gt")
-INPUT_FOLDERS = ("input", "lr", "lq")
+USUAL_SCALE = 4
 
-_SEPARATORS = ' \t\xa0,;"'
-_SUFFIXES = "|".join(map(re.escape, [*BY_SUFFIX, *OTHER_IMAGE_SUFFIXES]))
-_NAME = re.compile(rf"[^\t]*?({_SUFFIXES})(?=[{_SEPARATORS}]|$)", re.IGNORECASE)
+# Folders such as `HR`, `GTmod12` and `DIV2K_valid_HR`, and beside them `LR`, `LRbicx4` and `DIV2K_valid_LR_bicubic`.
+_TARGETS = re.compile(r"(?P<set>.+_)?(?P<word>targets?|hr|hq|gt|original)(mod(?P<multiple>\d+))?(_sub)?", re.IGNORECASE)
+_INPUTS = r"(inputs?|lr|lq)[\w-]*"
+_SCALE = re.compile(r"x([1-9])(?!\d)", re.IGNORECASE)
+# A file's name may end in a mark that tells the halves of a pair apart, as `0001x4.png` and `Canon_001_LR4.png` do.
+_MARKED = re.compile(r"(?P<pair>.*?)([_-]((?P<target>hr|gt)|(?P<input>lr|lq)\d?))?([_-]?x\d)?", re.I | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,19 @@ class Data:
     input_folder: str = ""
 
     @property
+    def scale(self) -> int | None:
+        """That of ready pairs, by the first one that opens. It is 1 for pairs of one size, and None for no pairs."""
+        for item in self.items:
+            if item.input:
+                with suppress(InputError):
+                    return max(1, round(open_photo(item.target).width / open_photo(item.input).width))
+        return None
+
+    @property
+    def has_inputs(self) -> bool:
+        return all(item.input for item in self.items)
+
+    @property
     def has_references(self) -> bool:
         return all(item.references for item in self.items)
 
@@ -52,50 +68,114 @@ class Data:
         return replace(self, items=[item for item in self.items if not unwanted(item.target)])
 
     def __str__(self) -> str:
-        count = f"{len(self.items)} {'pair' if self.input_folder else 'image'}{'s' * (len(self.items) != 1)}"
-        if self.input_folder:
-            return f"{count} of {self.input_folder}/ and {self.target_folder}/"
+        count = f"{len(self.items)} {'pair' if self.has_inputs else 'image'}{'s' * (len(self.items) != 1)}"
+        if self.has_inputs:
+            return f"{count} of {self.input_folder}/ and {self.target_folder}/" if self.input_folder else count
         place = f" in {self.target_folder}/" if self.target_folder else ""
         return f"{count}{place}{', with references' * self.has_references}; the inputs are made from them"
 
 
 def find_data(path: Path, scale: int | None = None) -> Data:
-    """`scale` chooses among inputs that lie in `X2/`, `X3/` and the like."""
+    """`scale` chooses among ready inputs whose folders name theirs, such as `X2/` and `LRbicx3/`.
+
+    However deep a set of pairs lies, its inputs are never taken for targets.
+    """
     if path.is_file():
-        return Data(_listed(path))
+        rows = read_list(path)
+        return Data(
+            [Item(name, path.parent / name, None, tuple(map(path.parent.joinpath, refs))) for name, *refs in rows]
+        )
     require(path.is_dir(), f"{path}: no such folder; check the path")
-    targets, inputs, references = (_subfolder(path, *names) for names in (TARGET_FOLDERS, INPUT_FOLDERS, ["ref"]))
-    if references and not targets:  # CUFED calls its targets inputs
-        targets, inputs = inputs, None
-    items = [Item(file.relative_to(targets or path).as_posix(), file) for file in _images(targets or path)]
-    if not targets:
-        return Data(_cufed5(items) or items)
+    if sets := list(_sets_in(path, path, scale)):
+        return _joined(sets)
+    items = _items(path)
+    folders = sorted({path / parent for item in items for parent in Path(item.name).parents[:-1]})
+    inner = {folder: found for folder in folders if (found := list(_sets_in(folder, path, scale)))}
+    sets = [data for found in inner.values() for data in found]
+    if rest := [item for item in items if inner.keys().isdisjoint(item.target.parents)]:
+        sets.append(Data(_cufed5(rest) or _side_by_side(rest) or rest))
+    return _joined(sets)
+
+
+def _sets_in(folder: Path, root: Path, scale: int | None) -> Iterator[Data]:
+    """One set, or in DIV2K's own folder one for training and one for validation."""
+    children = _subfolders(folder)
+    references = next((child for child in children if child.name.lower() == "ref"), None)
+    named = [match for child in children if (match := _TARGETS.fullmatch(child.name))]
+    if references and not named and (own := _inputs(children, "")):  # CUFED calls its targets inputs
+        yield _read(root, next(iter(own)), None, references)
+    for prefix in dict.fromkeys(match["set"] for match in named):
+        offered = _inputs(children, prefix or "")
+        fitting = [inputs for inputs, own in offered.items() if not (scale and own) or own == scale]
+        inputs = min(fitting, key=lambda inputs: offered[inputs] != (scale or USUAL_SCALE), default=None)
+        made_at = (inputs and offered[inputs]) or scale or USUAL_SCALE
+        targets = min((match for match in named if match["set"] == prefix), key=lambda match: _rank(match, made_at))
+        # Any archive may have an `original/` or a `team_HR/`, so those count only beside inputs.
+        if (
+            offered
+            or references
+            or (folder == root and not prefix and targets["word"].lower() in ("target", "hr", "gt"))
+        ):
+            yield _read(root, folder / targets[0], inputs, references)
+
+
+def _inputs(children: list[Path], prefix: str) -> dict[Path, int | None]:
+    """Each folder of inputs, with the scale that its name gives."""
+    found = [child for child in children if re.fullmatch(re.escape(prefix) + _INPUTS, child.name, re.IGNORECASE)]
+    groups = ([inner for inner in _subfolders(child) if _SCALE.match(inner.name)] or [child] for child in found)
+    named = {folder: _SCALE.search(folder.name.removeprefix(prefix)) for group in groups for folder in group}
+    return {folder: int(match[1]) if match else None for folder, match in named.items()}
+
+
+def _rank(targets: re.Match[str], scale: int) -> tuple[bool, bool, int]:
+    """Where a set has targets that were cropped to a multiple of the scale, its inputs were made from those."""
+    multiple = int(targets["multiple"] or 0)
+    return not multiple or multiple % scale != 0, targets["word"].lower() == "original", multiple
+
+
+def _read(root: Path, targets: Path, inputs: Path | None, references: Path | None) -> Data:
+    items = _items(targets)
     if references:
         twin = _twins(references)
         items = [replace(item, references=(twin(item.name),)) for item in items]
-    if not inputs:
-        return Data(items, targets.name)
-    inputs = _subfolder(inputs, f"x{scale or 4}") or inputs
-    twin = _twins(inputs)
-    return Data(
-        [replace(item, input=twin(item.name)) for item in items], targets.name, inputs.relative_to(path).as_posix()
+    if inputs:
+        twin = _twins(inputs)
+        items = [replace(item, input=twin(item.name)) for item in items]
+    return Data(items, *(folder.relative_to(root).as_posix() for folder in (targets, inputs) if folder))
+
+
+def _joined(sets: list[Data]) -> Data:
+    """The images of several sets are told apart by their folders, and are pairs only if all of them are."""
+    if len(sets) == 1:
+        return sets[0]
+    whole = Data(
+        [replace(item, name=Path(data.target_folder, item.name).as_posix()) for data in sets for item in data.items]
     )
-
-
-def _subfolder(folder: Path, *names: str) -> Path | None:
-    found = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
-    return next((found[name] for name in names if name in found), None)
+    return whole.keeping(inputs=whole.has_inputs, references=whole.has_references)
 
 
 def _twins(folder: Path) -> Callable[[str], Path]:
-    """Finds a target's partner: in any format, and perhaps with a scale after its name, as in `0001x4.png`.
+    """Finds a target's partner, in any format. A missing one keeps the target's name, so that reading it says so."""
+    exact = {item.name: item.target for item in _items(folder)}
+    stems = {_marked(name)["pair"]: file for name, file in exact.items()}
+    stems |= {_marked(name)[0]: file for name, file in exact.items()}
+    return lambda name: (
+        exact.get(name) or stems.get(_marked(name)[0]) or stems.get(_marked(name)["pair"], folder / name)
+    )
 
-    A missing one keeps the target's name, so that reading it says what is wrong.
-    """
-    exact = {file.relative_to(folder).as_posix(): file for file in _images(folder)}
-    stems = {name.rpartition(".")[0]: file for name, file in exact.items()}
-    stems = {re.sub(r"[_-]?[xX]\d$", "", stem): file for stem, file in stems.items()} | stems
-    return lambda name: exact.get(name) or stems.get(name.rpartition(".")[0], folder / name)
+
+def _side_by_side(items: list[Item]) -> list[Item] | None:
+    """Pairs in one folder, such as `a_HR.png` and `a_LR.png`."""
+    marks = [(_marked(item.name), item) for item in items]
+    inputs = {mark["pair"]: item.target for mark, item in marks if mark["input"]}
+    pairs = [replace(item, input=inputs.get(mark["pair"])) for mark, item in marks if mark["target"]]
+    return pairs if 2 * len(pairs) == len(items) and all(item.input for item in pairs) else None
+
+
+def _marked(name: str) -> re.Match[str]:
+    match = _MARKED.fullmatch(name.rpartition(".")[0])
+    assert match  # every part of the mark is optional
+    return match
 
 
 def _cufed5(items: list[Item]) -> list[Item] | None:
@@ -110,32 +190,11 @@ def _cufed5(items: list[Item]) -> list[Item] | None:
     return [replace(target, references=tuple(item.target for item in rest)) for target, *rest in groups.values()]
 
 
-def _listed(path: Path) -> list[Item]:
-    """Each line is a target, then any references: paths from the list's folder."""
-    try:
-        lines = read_text(path).replace("\\", "/").splitlines()
-        rows = [row for line in lines if (row := _cells(line, path.parent))]
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{path}: not a folder, nor a list of images: {first_line(error)}") from error
-    require(rows, f"{path}: the list is empty")
-    return [Item(name, path.parent / name, None, tuple(path.parent / other for other in rest)) for name, *rest in rows]
-
-
-def _cells(line: str, folder: Path) -> list[str]:
-    """A name ends with an image's suffix, so it may hold spaces, commas and `#` with no quoting."""
-    names, rest = list[str](), line.strip(_SEPARATORS)
-    while rest:
-        found = _NAME.match(rest)
-        if rest.startswith("#") and not (found and (folder / found[0]).is_file()):
-            break
-        if not found:
-            return [*names, rest]  # reading it will say what is wrong
-        names.append(found[0])
-        rest = rest[found.end() :].lstrip(_SEPARATORS)
-    return names
-
-
-def _images(folder: Path) -> list[Path]:
+def _items(folder: Path) -> list[Item]:
     images = list_images(folder).images
     require(images, f"{folder}: it holds no images; check the path")
-    return images
+    return [Item(file.relative_to(folder).as_posix(), file) for file in images]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(filter(is_folder, folder.iterdir()))

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from redetail.batch.outcome import Outcome
     from redetail.batch.preview import preview
     from redetail.networks.presets import build_network
-    from redetail.restore.model import Model, load
+    from redetail.restore.model import Model, load, save
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 __all__ = [
     "InputError",
     "Model",
@@ -29,6 +29,7 @@ __all__ = [
     "preview",
     "restore_file",
     "restore_folder",
+    "save",
 ]
 
 _HOMES = {
@@ -40,6 +41,7 @@ _HOMES = {
     "preview": "batch.preview",
     "restore_file": "batch.api",
     "restore_folder": "batch.api",
+    "save": "restore.model",
 }
 
 

@@ -14,7 +14,7 @@ from redetail.evaluate.references import Trial
 from redetail.metrics import psnr
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.restore.model import start
-from tests.helpers import deep, difference, photo, save
+from tests.helpers import ROOT, deep, difference, photo, save
 
 TARGET = to_tensor(photo(160, 192, 20, 50))
 SMALL = reduce(TARGET, 4)
@@ -39,16 +39,16 @@ def score(pixels):
     return psnr(to_tensor(pixels), TARGET)
 
 
-@pytest.mark.parametrize("name", ["atd-tiny-x4", "darts-tiny-x4"])
+@pytest.mark.parametrize("name", ["atd-tiny-x4"])
 def test_a_reference_helps_and_the_right_one_is_picked(name):
     model, small, right = redetail.load(name), to_pixels(SMALL), to_pixels(turned_view(TARGET, 12, 1.2))
     alone = score(model(small, ref=[right]))
-    assert alone > score(redetail.load()(small)) + 2
+    assert alone > score(redetail.load("atd-tiny-x4")(small)) + 2
     assert score(model(small, ref=[UNRELATED, right, UNRELATED[::-1]])) > alone - 0.1
     assert score(model(small, ref=[right], tile=32)) > alone - 0.2
 
 
-@pytest.mark.parametrize(("scale", "flags"), [(2, ["-m", "darts-tiny"]), (3, []), (4, ["-m", "atd-tiny-photo-x4"])])
+@pytest.mark.parametrize(("scale", "flags"), [(2, ["-m", "darts-tiny"]), (3, []), (4, ["-m", "atd-tiny-x4"])])
 def test_a_damaged_input_gains_at_every_scale_and_with_any_enlarger(cli, tmp_path, scale, flags):
     target = photo(156, 192, 20, 50)
     small = save(tmp_path / "small.png", small_copy(Image.fromarray(target), scale, True, np.random.RandomState(0)))
@@ -62,7 +62,7 @@ def test_a_damaged_input_gains_at_every_scale_and_with_any_enlarger(cli, tmp_pat
 
 
 def test_a_wrong_reference_changes_nothing_and_is_warned_of(cli, tmp_path):
-    model, small = redetail.load(), to_pixels(SMALL)
+    model, small = redetail.load("atd-tiny-x4"), to_pixels(SMALL)
     with pytest.warns(UserWarning, match="did not help"):
         assert np.array_equal(model(small, ref=[UNRELATED]), model(small))
     result = cli("upscale", save(tmp_path / "a.png", small), "--ref", save(tmp_path / "b.png", UNRELATED), "--json")
@@ -80,7 +80,7 @@ def test_what_the_reference_does_not_show_is_as_without_it_and_dark_in_the_map(c
 
 
 def test_a_digit_that_the_input_contradicts_is_not_taken():
-    model = redetail.load()
+    model = redetail.load("atd-tiny-x4")
     for truth, wrong, random in islice(signs(), 3):
         small, way = small_copy(truth, 4, False, random), np.array(wrong, float) - truth
         change = model(small, ref=[np.array(wrong)]).astype(float) - model(small)
@@ -89,7 +89,7 @@ def test_a_digit_that_the_input_contradicts_is_not_taken():
 
 def test_matching_reports_progress_and_can_be_stopped():
     shares = []
-    start(redetail.load(), to_pixels(SMALL), None, [Reference(to_pixels(TARGET))], shares.append).result()
+    start(redetail.load("atd-tiny-x4"), to_pixels(SMALL), None, [Reference(to_pixels(TARGET))], shares.append).result()
     assert sum(shares) == pytest.approx(1) and len(shares) > 50
 
 
@@ -120,8 +120,9 @@ def test_a_folder_of_references_is_prepared_once_for_all_inputs(cli, tmp_path, m
 def test_mistakes_get_one_line(cli, tmp_path):
     path = save(tmp_path / "a.png", photo())
     (tmp_path / "bad.jpg").write_text("no")
+    aligned = ROOT / "tests/formats/v1/aligned.safetensors"
     cli("upscale", path, "--ref", tmp_path / "bad.jpg").refused(1, "reference", "bad.jpg")
-    cli("upscale", path, "--ref", path, "-m", "darts-tiny-x4", "-s", 2).refused(2, "×2", "×4")
+    cli("upscale", path, "--ref", path, "-m", aligned, "-s", 2).refused(2, "×2", "×4")
     cli("upscale", path, "--ref", path, "-m", "darts-tiny", "-s", 5).refused(2, "×5")
-    cli("upscale", path, "-m", "darts-tiny-x4").refused(2, "--ref")
+    cli("upscale", path, "-m", aligned).refused(2, "--ref")
     assert len(list(tmp_path.iterdir())) == 2

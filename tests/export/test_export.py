@@ -87,5 +87,5 @@ def test_what_the_layout_cannot_hold_is_refused(cli, tmp_path, change, reason):
     path = saved_model(tmp_path / "ours.safetensors", replace(CVPR_ATD_LIGHT, depths=(1,), **change))
     cli("export", "-m", path, "-o", tmp_path / "theirs.pth").refused(2, reason)
     cli("export", "-m", path, "-o", path, "--overwrite").refused(2, "it is an input")
-    cli("export", "-m", "darts-tiny-x4", "-o", tmp_path / "a.onnx").refused(2, "alignment")
+    cli("export", "-m", "darts-tiny", "-o", tmp_path / "a.onnx").refused(2, "alignment")
     assert list(tmp_path.iterdir()) == [path]

@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import threading
 from dataclasses import replace
 from functools import partial
@@ -10,11 +11,15 @@ import numpy as np
 import pytest
 
 import redetail
+from redetail.migrations.weights import SUCCESSORS
+from redetail.networks import build
 from redetail.train.recipes import BUILT_IN
-from redetail.weights.catalogue import SUPERSEDED, catalogue
+from redetail.weights.card import Card, Companions
+from redetail.weights.catalogue import catalogue
+from redetail.weights.format import write_weights
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
-from tests.helpers import photo
+from tests.helpers import SAMPLE, SMALL, photo
 
 BUNDLED = [name for name, entry in catalogue().items() if not entry.url]
 
@@ -130,7 +135,27 @@ def test_models_lists_both_kinds(cli):
     listed = {entry["name"]: entry["bundled"] for entry in cli("models", "--json").json}
     assert listed["atd-tiny-x4"] and not listed["4xNomos8k_atd_jpg"]
     table = cli("models").out
-    assert [name for name in listed if name not in table] == ["darts-tiny-x4"]
+    assert all(name in table for name in listed)
+
+
+@pytest.mark.parametrize("name", SUCCESSORS)
+def test_an_old_name_gets_one_line_with_its_successor(cli, name):
+    assert name not in catalogue() and SUCCESSORS[name] in BUNDLED
+    cli("upscale", SAMPLE, "-m", name, "--dry-run").refused(2, name, SUCCESSORS[name])
+
+
+def test_a_copy_under_another_name_gets_the_same_companions(tmp_path):
+    pixels = np.dstack([photo(), 255 * (photo()[..., 0] > 150).astype(np.uint8)])
+    copy = shutil.copy(locate("atd-general"), tmp_path / "mine.safetensors")
+    original, copied, clean = (redetail.load(name, scale=2)(pixels) for name in ("atd-general", copy, "atd-tiny-x2"))
+    assert np.array_equal(copied, original) and np.array_equal(copied[..., 3], clean[..., 3])
+
+
+@pytest.mark.parametrize("name", ["4xNomos2_hq_atd", "hf://owner/repo/file", "../model.safetensors"])
+def test_a_card_may_name_only_bundled_companions(tmp_path, name):
+    write_weights(path := tmp_path / "a.safetensors", build(SMALL), Card("upscale", companions=Companions((name,))))
+    with pytest.raises(redetail.UsageError, match="not bundled"):
+        redetail.load(path)(np.zeros((4, 4, 4), np.uint8))
 
 
 @pytest.mark.parametrize("name", BUNDLED)
@@ -138,7 +163,7 @@ def test_every_bundled_model_keeps_the_contract(name):
     entry, model, pixels = catalogue()[name], redetail.load(name), photo()
     assert entry.size < 4e6
     assert entry.card.licence == "CC BY-SA 4.0" and "CID22" in entry.card.data and entry.card.scores
-    assert name in SUPERSEDED or BUILT_IN[name].network == read_checkpoint(locate(name)).network.config
+    assert BUILT_IN[name].network == read_checkpoint(locate(name)).network.config
     references = [photo(100, 100)] if model.task == "reference" else None
     out = model(pixels, references)
     assert out.shape == (24 * model.scale, 32 * model.scale, 3)

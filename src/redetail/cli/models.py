@@ -8,7 +8,7 @@ from redetail.cli import flags
 def models(as_json: flags.Json = False) -> None:
     """List the models that have a name."""
     from redetail.cli.display import console, print_json, print_table
-    from redetail.weights.catalogue import SUPERSEDED, catalogue
+    from redetail.weights.catalogue import catalogue
 
     entries = catalogue().values()
     if as_json:
@@ -23,7 +23,6 @@ def models(as_json: flags.Json = False) -> None:
             e.card.about,
         ]
         for e in entries
-        if e.name not in SUPERSEDED
     )
     print_table(["name", "scale", "MB", "source", "licence", "use"], rows)
     console().print(

@@ -19,8 +19,10 @@ from redetail.ops.precision import fp32_by_default
 from redetail.restore.assistance import Assistance
 from redetail.restore.restoration import Restoration, Treatment
 from redetail.restore.tiles import DEFAULT_TILE, GRID, Tiling
-from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL
-from redetail.weights.card import Guard
+from redetail.tasks import GENERAL_MODEL
+from redetail.weights.card import Card
+from redetail.weights.catalogue import alpha_companion, companion
+from redetail.weights.format import write_checked
 from redetail.weights.locate import locate
 from redetail.weights.other_architectures import OtherNetwork
 from redetail.weights.reading import read_checkpoint
@@ -46,8 +48,8 @@ class Model:
     task: str
     scale: int
     assumed: str
+    card: Card  # with no guards, if they were left out
     _scales: tuple[int, ...]  # all that its file has
-    _guards: tuple[Guard, ...]
     _loader: "Loader"  # for the models that work beside it
 
     def __repr__(self) -> str:
@@ -81,7 +83,7 @@ class Model:
 
 
 def load(
-    model: str | os.PathLike[str] = "atd-tiny-x4",
+    model: str | os.PathLike[str] = GENERAL_MODEL,
     device: str = "auto",
     precision: str = "auto",
     engine: str = "auto",
@@ -107,6 +109,14 @@ def load(
     for note in loader.notes:
         warnings.warn(note, stacklevel=2)
     return loaded
+
+
+def save(network: Network | Model, path: str | os.PathLike[str]) -> None:
+    """Write a safetensors file that `load` and `-m` open. A `Model` keeps its card, and so its guards."""
+    if isinstance(network, Model):
+        write_checked(Path(path), network.network, replace(network.card, task=network.task, scores=()))
+    else:
+        write_checked(Path(path), network)
 
 
 @dataclass
@@ -143,8 +153,8 @@ class Loader:
         else:
             prepare(network, self._backend)
         task = card.task if (scale > 1) == (config.scale > 1) else "upscale" if scale > 1 else "restore"
-        guards = card.guards if self.guards else ()
-        return Model(network, Path(name).name, task, scale, checkpoint.assumed, config.scales, guards, self)
+        card = card if self.guards else replace(card, guards=())
+        return Model(network, Path(name).name, task, scale, checkpoint.assumed, card, config.scales, self)
 
 
 def start(
@@ -161,7 +171,7 @@ def start(
     """Aligns the references, if there are any. `jpeg` holds the tables of the file that `pixels` came from."""
     require(not (references and wrap), "wrapped edges cannot be used with a reference")
     worker = without_reference(model) if model.network.config.kind == "blender" else model
-    treatment, tiling = Treatment(worker._guards, strength, jpeg), _tiling(worker.network, tile, wrap)
+    treatment, tiling = Treatment(worker.card.guards, strength, jpeg), _tiling(worker.network, tile, wrap)
     assistance, rest = Assistance(), 1.0
     if references:
         assistance = Assistance.find(pixels, references, _taker(model), model.scale, lambda x: advance(x * MATCHING))
@@ -176,23 +186,23 @@ def check_references(model: Model, count: int) -> None:
 
 
 def without_reference(model: Model) -> Model:
-    """The model itself, its own enlarger, or else the general one."""
+    """The model itself, its own enlarger, or else the one that its card names."""
     if base := model.network.single_image:
         return replace(model, network=base)
-    return model._loader.open(GENERAL_MODEL, model.scale)
+    return model._loader.open(companion(model.card.companions.enlarger).name, model.scale)
 
 
 def _alpha_network(model: Model) -> Network | None:
     """Alpha is stored without loss, and on a clean outline the clean models beat the general one by far."""
-    own = model._loader.open(f"atd-tiny-x{model.scale}") if model.name == GENERAL_MODEL else model
-    return own.network.single_image
+    name = alpha_companion(model.card, model.scale)
+    return (model._loader.open(name, model.scale) if name else model).network.single_image
 
 
 def _taker(model: Model) -> Network | None:
     """The network that takes detail from a sharper photo."""
     if model.network.config.needs_reference:
         return model.network
-    return model._loader.open(REFERENCE_MODEL).network if model.scale > 1 else None
+    return model._loader.open(companion(model.card.companions.references).name).network if model.scale > 1 else None
 
 
 def _tiling(network: Network, tile: int | None, wrap: bool) -> Tiling:

@@ -10,7 +10,7 @@ from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES, WRITTEN
 from redetail.restore.model import load
 from redetail.tasks import TASKS
 from redetail.web.uploads import MOST_PIXELS
-from redetail.weights.catalogue import SUPERSEDED, catalogue
+from redetail.weights.catalogue import catalogue
 
 
 class Menus:
@@ -42,7 +42,7 @@ class Menus:
         ]
         return {
             "tasks": tasks,
-            "models": [model for name, model in self.models.items() if name not in SUPERSEDED],
+            "models": list(self.models.values()),
             "formats": [{"id": name, "label": format.name} for name, format in WRITTEN.items() if format.in_menus],
             "suffixes": list(BY_SUFFIX),
             "otherImages": sorted(OTHER_IMAGE_SUFFIXES),

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from redetail.errors import UsageError, require
 from redetail.migrations import weights as migrations
+from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL
 
 HEADER_KEY = "redetail"
-VERSION = 2
+VERSION = 3
 
 Guard = Literal["exposure", "focus", "surroundings", "jpeg-bounds"]  # see `restore/guards.py`
 
@@ -26,6 +27,15 @@ class Leg:
 
 
 @dataclass(frozen=True)
+class Companions:
+    """The models that work beside this one. They are bundled ones, so that no card can start a download."""
+
+    alpha: tuple[str, ...] = ()  # the first that has the scale enlarges alpha; if none has, the model itself does
+    references: str = REFERENCE_MODEL  # adds a sharper photo's detail to an enlargement
+    enlarger: str = GENERAL_MODEL  # of a reference model that has no enlarger of its own
+
+
+@dataclass(frozen=True)
 class Card:
     task: str  # one of `TASKS`, or "reference"
     about: str = ""
@@ -35,6 +45,7 @@ class Card:
     scores: tuple[tuple[str, float], ...] = ()  # what was scored, and the PSNR in dB
     guards: tuple[Guard, ...] = ()  # the steps around the network
     lineage: tuple[Leg, ...] = ()  # the earliest first
+    companions: Companions = Companions()
 
 
 def header_values(text: str) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from safetensors import safe_open
 
+from redetail.errors import require
 from redetail.schema import parse
 from redetail.weights.card import HEADER_KEY, Card, header_values
 
 BUNDLED = Path(__file__).with_name("bundled")
-SUPERSEDED = {"darts-tiny-x4"}  # these still open, but no menu shows them
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,18 @@ def catalogue() -> dict[str, Entry]:
         card = Card("upscale", about=record.pop("about"), licence=record.pop("licence"))
         entries.append(Entry(name, card=card, **record))
     return {entry.name: entry for entry in entries}
+
+
+def companion(name: str) -> Entry:
+    """The model that a card calls by that name."""
+    is_bundled = name in catalogue() and not catalogue()[name].url
+    require(is_bundled, f"the model's card names {name!r} as a companion, which is not bundled; upgrade redetail")
+    return catalogue()[name]
+
+
+def alpha_companion(card: Card, scale: int) -> str | None:
+    """None if the model enlarges its own alpha."""
+    return next((name for name in card.companions.alpha if scale in companion(name).scales), None)
 
 
 def _bundled_entry(path: Path) -> Entry:

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from redetail.errors import UsageError, require
+from redetail.errors import UsageError, first_line, require
 from redetail.files import atomic
 from redetail.networks import Config, build
 from redetail.networks.base import Network
@@ -35,6 +35,20 @@ def write_weights(path: Path, network: Network, card: Card, dtype: torch.dtype =
     header = json.dumps(asdict(Header(VERSION, network.config, card)))
     with atomic(path) as draft:
         draft.write_bytes(save(tensors, {HEADER_KEY: header}))
+
+
+def write_checked(path: Path, network: nn.Module, card: Card | None = None) -> None:
+    """Write a caller's network, unless it was changed so that the file would not open."""
+    config = getattr(network, "config", None)
+    if not isinstance(config, Config):
+        raise UsageError(f"{path}: only an ATD or a DARTS can be saved, as `build_network` and `load` give them")
+    plain = blank_network(config)
+    task = "reference" if config.needs_reference else "upscale" if config.scale > 1 else "restore"
+    try:
+        fill(plain, getattr(network, "_orig_mod", network).state_dict())  # `torch.compile` wraps a network
+        write_weights(path.expanduser(), plain, card or Card(task))
+    except (OSError, UsageError) as error:
+        raise UsageError(f"{path}: the network cannot be saved: {first_line(error)}") from error
 
 
 def blank_network(config: Config) -> Network:

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from redetail.errors import UsageError, first_line, nearest_hint, require
+from redetail.migrations.weights import SUCCESSORS
 from redetail.weights.catalogue import BUNDLED, Entry, catalogue
 
 # A revision follows the repository, as the hub writes it, or the whole address. A file's own name may hold an @.
@@ -22,6 +23,8 @@ def locate(model: str | os.PathLike[str]) -> Path:
     if entry := catalogue().get(name):
         return download(entry) if entry.url else BUNDLED / f"{name}.safetensors"
     path = Path(name).expanduser()
+    if name in SUCCESSORS and not path.exists():
+        raise UsageError(f"{name} is no longer bundled; use its successor, {SUCCESSORS[name]}")
     hint = "check the path" if path.suffix or len(path.parts) > 1 else nearest_hint(name, catalogue())
     require(path.exists(), f"{name}: no such file, and no such model in `redetail models`; {hint}")
     return path

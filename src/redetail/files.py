@@ -1,11 +1,13 @@
 """Writing a file so that its name never holds a part of it, and so that two writers never meet."""
 
+import logging
 import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
@@ -14,41 +16,73 @@ import filelock
 
 from redetail.errors import InputError, RedetailError, require
 
+if sys.platform != "win32":
+    import fcntl
+
 LONGEST_WAIT = 3600  # seconds, for another writer of the same file
+QUIET_WAIT = 1.0  # seconds; a longer wait is logged
 LEASE = 10.0  # seconds
 
 
 @contextmanager
-def exclusive(lock_file: Path, refusal: RedetailError, wait: float = 0) -> Iterator[None]:
+def exclusive(lock_file: Path, refusal: RedetailError, wait: float = 0, notice: str = "") -> Iterator[None]:
     """Hold a lock that dies with its process. Raises `refusal` if another still has it after `wait` seconds."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    is_lease = not _has_locks(lock_file.parent)
-    lock: filelock.BaseFileLock
-    if is_lease:  # its holder keeps renewing it, so one that stays unchanged for a while is a dead host's
-        lock, wait = filelock.SoftFileLease(lock_file, lease_duration=LEASE, thread_local=False), wait + 1.5 * LEASE
-        with suppress(OSError):  # a marker of another kind is never renewed; the margin is for clocks that differ
-            if time.time() - lock_file.stat().st_mtime > 30 * LEASE:
-                lock_file.unlink()
+    take: Callable[[ExitStack], bool]
+    if sys.platform == "win32":
+        take = partial(_take, filelock.FileLock(lock_file, thread_local=False))
+    elif _has_locks(lock_file.parent):
+        take = partial(_take_flock, lock_file)
     else:
-        lock = filelock.FileLock(lock_file, thread_local=False)
-    try:
-        lock.acquire(wait)
-    except filelock.Timeout as error:
-        raise refusal from error
-    try:
+        take, wait = partial(_take, _lease(lock_file)), wait + 1.5 * LEASE
+    with ExitStack() as held:
+        started = time.monotonic()
+        while not take(held):
+            if (waited := time.monotonic() - started) >= wait:
+                raise refusal
+            if notice and waited > QUIET_WAIT:
+                logging.getLogger("redetail").warning(notice)
+                notice = ""
+            time.sleep(0.02)
         yield
-    finally:
-        if not is_lease:
-            discard(lock_file)  # while it is held, so that it cannot be the next holder's
-        lock.release()
+
+
+def _take(lock: filelock.BaseFileLock, held: ExitStack) -> bool:
+    with suppress(filelock.Timeout):
+        lock.acquire(0)
+        held.callback(lock.release)
+    return lock.is_locked
+
+
+def _take_flock(lock_file: Path, held: ExitStack) -> bool:
+    """Unlike filelock, this can take over the file that another user's killed run has left."""
+    with ExitStack() as attempt, suppress(BlockingIOError, FileNotFoundError):
+        try:
+            descriptor = os.open(lock_file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        except PermissionError:
+            descriptor = os.open(lock_file, os.O_RDONLY | os.O_NOFOLLOW)
+        attempt.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(status := os.fstat(descriptor), lock_file.stat()):  # or else its last holder deleted it
+            if status.st_nlink == 1:
+                with suppress(OSError):
+                    os.fchmod(descriptor, 0o666)  # whatever the umask; over NFS, a lock needs leave to write
+            attempt.callback(discard, lock_file)  # while it is held, so that it cannot be the next holder's
+            held.push(attempt.pop_all())
+            return True
+    return False
+
+
+def _lease(lock_file: Path) -> filelock.BaseFileLock:
+    """Its holder keeps renewing it, so one that stays unchanged for a while is a dead host's."""
+    with suppress(OSError):  # a marker of another kind is never renewed; the margin is for clocks that differ
+        if time.time() - lock_file.stat().st_mtime > 30 * LEASE:
+            lock_file.unlink()
+    return filelock.SoftFileLease(lock_file, lease_duration=LEASE, thread_local=False)
 
 
 def _has_locks(folder: Path) -> bool:
     """Some network shares have none."""
-    if sys.platform == "win32":
-        return True
-    import fcntl
-
     with tempfile.TemporaryFile(prefix=".redetail-", dir=folder) as probe:
         try:
             fcntl.flock(probe.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -58,15 +92,21 @@ def _has_locks(folder: Path) -> bool:
 
 
 def scratch_of(path: Path, kind: Literal["part", "raw", "lock"]) -> Path:
-    """A fixed name, so that the next attempt replaces what a killed one left, and a short one, so that it fits."""
-    return path.with_name(f".redetail-{sha256(os.fsencode(path.name)).hexdigest()[:16]}.{kind}")
+    """A short name, so that it fits. Only the lock is shared by all users, who may not delete each other's files."""
+    user = "" if kind == "lock" or sys.platform == "win32" else f".{os.getuid()}"
+    return path.with_name(f".redetail-{sha256(os.fsencode(path.name)).hexdigest()[:16]}{user}.{kind}")
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def drafting(path: Path, wait: float = LONGEST_WAIT) -> Iterator[Path]:
     """Yield `path`'s draft, once no other writer has it. Its scratch files are cleared away afterwards."""
+    lock = scratch_of(path, "lock")
+    was_claimed = os.path.lexists(lock)
     refusal = InputError(f"{path}: another run is writing it; try again when that has ended")
-    with exclusive(scratch_of(path, "lock"), refusal, LONGEST_WAIT):
+    with exclusive(lock, refusal, wait, f"{path}: waiting for another run that is writing it"):
+        for left in path.parent.glob(f"{lock.stem}.*") if was_claimed else ():  # by a writer that was killed
+            if left.suffix in (".part", ".raw"):
+                discard(left)
         try:
             yield scratch_of(path, "part")
         finally:
@@ -76,9 +116,9 @@ def drafting(path: Path) -> Iterator[Path]:
 
 def clear_leftovers(path: Path) -> None:
     """Of a writer that was killed."""
-    with suppress(OSError):
+    with suppress(OSError, InputError):
         if scratch_of(path, "lock").exists():
-            with drafting(path):
+            with drafting(path, wait=0):
                 pass
 
 

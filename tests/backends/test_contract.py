@@ -16,6 +16,7 @@ from tests.helpers import ENGINES, SMALL, SMALL_ALIGNED, SMALL_BLENDER, SMALL_DA
 
 NETWORKS = {
     "atd": replace(SMALL, window=4),
+    "stem": replace(SMALL, window=2, stem=2, head_width=8),
     "cvpr": replace(SMALL, window=4, generation="cvpr", skip=False, head="pixel-shuffle"),
     "atd-u": replace(SMALL_UNET, depths=(1, 1, 1, 1), window=(2, 2, 1, 1)),
     "darts": replace(SMALL_DARTS, depth=1, residual_blocks=1),

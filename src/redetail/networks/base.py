@@ -1,6 +1,6 @@
 """What all networks share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import torch
@@ -35,6 +35,10 @@ class Network(nn.Module):
     def at_scale(self, scale: int) -> "Network":
         """With only the head for one of `config.scales`. It shares this network's parameters."""
         return self
+
+    def at_each_scale(self, inputs: Mapping[int, Sequence[Tensor]]) -> list[Tensor]:
+        """The outputs for batches of one size, each at its own scale. Several heads share one pass of the trunk."""
+        return [self(*batch) for batch in inputs.values()]
 
 
 def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:

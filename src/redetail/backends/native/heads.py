@@ -11,7 +11,7 @@ from redetail.backends.native.blocks import OnMaps
 from redetail.backends.native.fused import Fused
 from redetail.backends.native.kernels import Kernels, zeros
 from redetail.backends.native.projection import Projection, weights_of
-from redetail.networks.atd.heads import OneStepHead, PixelShuffleHead
+from redetail.networks.atd.heads import HIDDEN_SLOPE, OneStepHead, PixelShuffleHead
 from redetail.networks.base import Layers, to_image, to_map
 
 
@@ -38,11 +38,17 @@ class Head(OnMaps):
 
 
 class NativeOneStepHead(Head, OneStepHead, replaces=OneStepHead):
-    parts = {"last": nn.Conv2d}  # noqa: RUF012
+    parts = dict.fromkeys(["hidden", "last"], nn.Conv2d)
 
     def fused(self, kernels: Kernels, y: Tensor) -> Tensor:
         exact = kernels if kernels.precision == "int16" else kernels.in_fp32()  # bf16 has too few digits for pixels
-        return self.packed(kernels, lambda: ShuffledConvolution.of(exact, self.last, self.factor))(y)
+
+        def pack() -> tuple[ShuffledConvolution | None, ShuffledConvolution]:
+            hidden = None if self.hidden is None else ShuffledConvolution.of(kernels, self.hidden, self.stem)
+            return hidden, ShuffledConvolution.of(exact, self.last, self.factor)
+
+        hidden, last = self.packed(kernels, pack)
+        return last(F.leaky_relu_(hidden(y), HIDDEN_SLOPE) if hidden else y)
 
 
 class NativePixelShuffleHead(Head, PixelShuffleHead, replaces=PixelShuffleHead):

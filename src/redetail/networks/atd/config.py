@@ -65,6 +65,7 @@ class ATDConfig(LayerSettings):
     # Settings of our own, which let a small model learn more in the same time.
     skip: bool = False  # predict the difference from a bicubic enlargement
     stem: int = 1  # pixel-unshuffle the input by this factor
+    head_width: int = 0  # of a hidden layer in the one-step head, at the input's size; 0 is none
     other_scales: tuple[int, ...] = ()  # each gets a head of its own on the same trunk
 
     def __post_init__(self) -> None:
@@ -72,6 +73,8 @@ class ATDConfig(LayerSettings):
         scales = {"pixel-shuffle": (1, 2, 3, 4, 8), "nearest": (4,), "same-size": (1,)}.get(self.head, range(1, 9))
         require(self.scale in scales, f"the {self.head} head cannot enlarge by {self.scale}")
         require(self.stem == 1 or self.head == "one-step", "a stem needs the one-step head")
+        require(not self.head_width or self.head == "one-step", "head_width needs the one-step head")
+        require(0 <= self.head_width <= self.width, f"head_width must lie in 0..width, not {self.head_width}")
         check_weights(self.blocks(), self.ratio)
         if self.other_scales:
             require(self.head == "one-step" and self.skip, "other_scales need the one-step head and a skip")

@@ -8,17 +8,25 @@ from redetail.networks.base import Layers, conv
 from redetail.ops.precision import full_precision
 
 HEAD_WIDTH = 64
+HIDDEN_SLOPE = 0.1
 
 
 class OneStepHead(nn.Module):
-    """At scale 1 this is also the same-size head."""
+    """At scale 1 this is also the same-size head.
+
+    After a stem, one linear step would have to draw 8×8 pixels from one token, and its edges come out jagged. So a
+    hidden layer may first undo the stem.
+    """
 
     def __init__(self, config: ATDConfig) -> None:
         super().__init__()
-        self.factor = config.scale * config.stem
-        self.last = conv(config.width, config.channels * self.factor**2)
+        self.stem, self.factor = config.stem, config.scale * (1 if config.head_width else config.stem)
+        self.hidden = conv(config.width, config.head_width * config.stem**2) if config.head_width else None
+        self.last = conv(config.head_width or config.width, config.channels * self.factor**2)
 
     def forward(self, y: Tensor) -> Tensor:
+        if self.hidden is not None:
+            y = F.leaky_relu(F.pixel_shuffle(self.hidden(y), self.stem), HIDDEN_SLOPE)
         return F.pixel_shuffle(full_precision(self.last, y), self.factor)
 
 

@@ -1,6 +1,7 @@
 """ATD and ATD-light: the residual-in-residual network (Eq. 5, 6 and 8)."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -78,14 +79,24 @@ class ATD(Network):
             self.others = nn.ModuleDict({f"x{s}": OtherScale(config.at_scale(s)) for s in config.other_scales})
 
     def forward(self, image: Tensor, scale: int | None = None) -> Tensor:
-        config, scale = self.config, scale or self.config.scale
-        end: Any = self if scale == config.scale else self.others[f"x{scale}"]
-        centred = F.pixel_unshuffle(mirror_to_multiple(image, config.multiple) - self.mean, config.stem)
+        return self._picture(self._features(image), image, scale or self.config.scale)
+
+    def at_each_scale(self, inputs: Mapping[int, Sequence[Tensor]]) -> list[Tensor]:
+        images = [image for (image,) in inputs.values()]
+        features = self._features(torch.cat(images)).split([len(image) for image in images])
+        return [self._picture(*parts) for parts in zip(features, images, inputs, strict=True)]
+
+    def _features(self, image: Tensor) -> Tensor:
+        centred = F.pixel_unshuffle(mirror_to_multiple(image, self.config.multiple) - self.mean, self.config.stem)
         x = self.first_norm(to_map(full_precision(self.first, centred)))
         for block in self.blocks:
             x = block(x)
         # Making F₀ again is cheaper than holding it in memory all along.
-        x = self.after_body(self.last_norm(x), to_map(full_precision(self.first, centred)))
+        return self.after_body(self.last_norm(x), to_map(full_precision(self.first, centred)))
+
+    def _picture(self, x: Tensor, image: Tensor, scale: int) -> Tensor:
+        config = self.config
+        end: Any = self if scale == config.scale else self.others[f"x{scale}"]
         x = end.head(to_image(x))
         x = x.narrow(2, 0, image.shape[2] * scale).narrow(3, 0, image.shape[3] * scale)
         if config.skip:

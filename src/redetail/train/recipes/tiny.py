@@ -76,6 +76,7 @@ _GPU_LIGHT = replace(
 RECIPES = {
     "smoke": _SMOKE,
     "atd-general": _GENERAL,
+    "atd-fast": replace(_GENERAL, network=replace(_GENERAL.network, stem=2), init="atd-fast"),
     "atd-tiny-x4": X4,
     "atd-tiny-x3": replace(TUNING, network=replace(TINY, scale=3), steps=1130),
     "atd-tiny-x2": replace(TUNING, network=replace(TINY, scale=2), init="atd-tiny-x3", steps=1920),

@@ -31,7 +31,7 @@ _ROWS = (
     ),
     Task(
         "restore", "Sharpen, and remove noise and compression, at the same size.",
-        "Sharpen and repair, at the same size", "restored", GENERAL_MODEL, "soft.jpg", mends_prints=True,
+        "Sharpen and repair", "restored", GENERAL_MODEL, "soft.jpg", mends_prints=True,
         fast_model=FAST_MODEL,
     ),
     Task(

@@ -54,7 +54,7 @@ def test_planning_reads_each_of_many_namesakes_once(upscale, tmp_path, monkeypat
         shutil.copytree(tmp_path / "in/0", tmp_path / f"in/{number}")
     read = []
     monkeypatch.setattr(plan, "file_digest", read.append)
-    assert len(plan.plan([tmp_path / "in"], tmp_path / "out", "", None, False).jobs) == len(read) == 30
+    assert len(plan.plan([tmp_path / "in"], tmp_path / "out", plan.Layout()).jobs) == len(read) == 30
 
 
 def test_names_that_differ_by_case_clash_where_the_disk_ignores_it(upscale, photos, tmp_path, monkeypatch):

@@ -67,11 +67,11 @@ SCENE = photo(60, 80)
         ((SCENE, {}), (retouched(SCENE), {}), "card", "kept"),
         ((SCENE, taken_at("04:03:02")), (retouched(SCENE), {}), "card", "kept"),
         ((SCENE, {}), (SCENE, {}), "other card", "replaced"),
-        ((SCENE, taken_at("04:03:02")), (SCENE[20:, 30:], taken_at("04:03:02")), "card", "replaced"),
+        ((SCENE, taken_at("04:03:02")), (SCENE[20:, 30:], taken_at("04:03:02")), "card", "kept"),
     ],
     ids=["tripod", "unset-clock", "pages", "elsewhere", "retouched", "lost-exif", "moved", "cropped"],
 )
-def test_a_result_is_destroyed_only_for_what_is_proven_the_same_photo(upscale, tmp_path, first, second, folder, fate):
+def test_a_result_is_replaced_only_if_this_input_gives_it_again(upscale, tmp_path, first, second, folder, fate):
     out = tmp_path / "out"
     upscale(save(tmp_path / "card/IMG_1.jpg", first[0], quality=90, **first[1]), "-o", out)
     (before,) = tree(out).values()

@@ -35,7 +35,7 @@ def in_a_copy(tmp_path, monkeypatch):
     ],
 )
 def test_version_1_is_skipped_though_the_bundled_models_change_and_is_never_redone(cli, monkeypatch, call, settings):
-    monkeypatch.setattr("redetail.batch.choose.file_digest", lambda path: "retrained")
+    monkeypatch.setattr("redetail.batch.pipeline.locate", lambda name: STORED / "v1/run/model.safetensors")
     arguments, out = [*call.split(), "-o", "out.tif"], Path("out.tif")
     out.write_text(stamp := f"redetail stamp 1 {INPUTS[arguments[1]]} settings={settings}")
     assert cli(*arguments, "--json").json["skipped"] == 1

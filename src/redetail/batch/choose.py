@@ -1,19 +1,19 @@
-"""Which model a call gets."""
+"""Which model a call gets, and which weights work beside it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from redetail.batch.options import Options
-from redetail.batch.origin import file_digest
 from redetail.errors import require
-from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL, TASKS
-from redetail.weights.catalogue import catalogue
-from redetail.weights.locate import locate
+from redetail.tasks import TASKS
+from redetail.weights.card import Card
+from redetail.weights.catalogue import alpha_companion, catalogue
 
 
 @dataclass(frozen=True)
 class Choice:
-    location: str
+    location: str  # empty for a model that the caller has loaded
     scale: int  # the one that is wanted; a model that lacks it keeps its own
 
     @classmethod
@@ -21,25 +21,31 @@ class Choice:
         task = TASKS[options.task]
         sufficient = next((scale for scale in (2, 3) if scale >= (options.outscale or 4)), 4)
         scale = options.scale or (sufficient if task.enlarges else 1)
-        if options.model is None and task.enlarges:
+        model = options.model or (options.fast and task.fast_model) or task.model
+        if not isinstance(model, str | os.PathLike):
+            return cls("", scale)
+        if not options.model and task.enlarges:
             remedy = "choose 2, 3 or 4, and use --outscale for any other factor"
             require(scale in catalogue()[task.model].scales, f"no bundled model enlarges ×{scale}; {remedy}")
-        return cls(str(options.model or (options.fast and task.fast_model) or task.model), scale)
+        return cls(os.fspath(model), scale)
 
     @property
     def name(self) -> str:
         return Path(self.location).name
 
     @property
-    def is_known_to_fit(self) -> bool:
-        """Whether the catalogue says that it works alone at this scale, so that it need not be loaded to find out."""
+    def known_card(self) -> Card | None:
+        """If the catalogue says that it works alone at this scale, so that it need not be loaded to find out."""
         entry = catalogue().get(self.location)
-        return bool(entry and not entry.url and entry.card.task != "reference" and self.scale in entry.scales)
+        fits = entry and not entry.url and entry.card.task != "reference" and self.scale in entry.scales
+        return entry.card if entry and fits else None
 
-    def digest(self, blends: bool, calls_blender: bool) -> str:
-        """Of its weights, and of those that work beside it."""
-        others = [GENERAL_MODEL] if blends else [REFERENCE_MODEL] if calls_blender else []
-        return " ".join(file_digest(locate(name)) for name in [self.location, *others])
+
+def companions(card: Card, scale: int, blends: bool = False, calls_blender: bool = False) -> list[str]:
+    """The names of the bundled models that may have a part in the result."""
+    if blends:
+        return [card.companions.enlarger, *companions(catalogue()[card.companions.enlarger].card, scale)]
+    return list(filter(None, [calls_blender and card.companions.references, alpha_companion(card, scale)]))
 
 
 def check_scale(name: str, scale: int, options: Options) -> None:

@@ -27,5 +27,5 @@ def run_locally(
                     writing.pop(0)
         finally:  # after Ctrl-C, do not wait for a large file to be encoded
             for work, _ in writing:
-                for encoder in work.drafts.values() if isinstance(work, Spooled) else ():
-                    encoder.cancel()
+                if isinstance(work, Spooled):
+                    work.cancel()

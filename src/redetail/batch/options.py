@@ -3,12 +3,16 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from redetail.batch.sizes import Sizing
 from redetail.errors import require
 from redetail.imaging.formats import output_format
 from redetail.imaging.photo import MAX_PIXELS
 from redetail.tasks import find_task
+
+if TYPE_CHECKING:
+    from redetail.restore.model import Model
 
 PathLike = str | os.PathLike[str]
 
@@ -18,7 +22,7 @@ class Options:
     """Each field is the command's flag of the same name. None leaves the choice to redetail."""
 
     task: str = "upscale"  # or "restore", "denoise" or "dejpeg"
-    model: PathLike | None = None
+    model: "PathLike | Model | None" = None
     fast: bool = False
     scale: int | None = None
     ref: Sequence[PathLike] = ()  # photos, or folders of them
@@ -43,7 +47,6 @@ class Options:
     keep_dates: bool = False
     overwrite: bool = False
     in_place: bool = False
-    backup: PathLike | None = None  # where `in_place` puts the originals
     copy_others: bool = False
     max_pixels: int = MAX_PIXELS
     device: str = "auto"
@@ -63,6 +66,10 @@ class Options:
             require((value := getattr(self, name)) is None or value > 0, f"{name} must be above 0, not {value}")
         require(task.fast_model or not self.fast, f"{self.task} has no fast model")
         require(not (self.fast and self.model), "--fast chooses the model, so give it or -m, not both")
+        if not isinstance(self.model, str | os.PathLike | None):
+            require(hasattr(self.model, "card"), "model must be a name, a path, or what redetail.load gives")
+            is_plain = {self.device, self.precision, self.engine} == {"auto"} and self.guards and not self.group_size
+            require(is_plain, "with a loaded model, give device, precision, engine, group_size and guards to load")
         require(not isinstance(self.ref, str | os.PathLike), "ref must be a list of paths")
         require(task.takes_references or not self.ref, f"{self.task} takes no reference")
         require(self.ref or not self.match_map, "a map of matches needs a reference; give one with --ref")
@@ -83,7 +90,6 @@ class Options:
         renames = self.suffix or extension or self.copy_others
         remedy = "leave out --suffix, --format and --copy-others"
         require(not (self.in_place and renames), f"--in-place keeps each file's name, format and folder; {remedy}")
-        require(self.in_place or not self.backup, "--backup goes with --in-place")
 
 
 def sizing_of(options: Options) -> Sizing:

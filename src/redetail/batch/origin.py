@@ -4,16 +4,55 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from redetail.errors import InputError
 from redetail.imaging.metadata import exif_text
 from redetail.imaging.photo import Photo
 from redetail.imaging.read import read_photo
-from redetail.imaging.stamp import Stamp
+from redetail.imaging.stamp import VERSION, Stamp, read_stamp
+from redetail.migrations.stamps import Call, settings_texts
+from redetail.weights.catalogue import BUNDLED
 
-Settings = Mapping[str, object]  # whatever changes a result
+
+@dataclass(frozen=True)
+class Origin:
+    """All that shapes a result, besides its input. Files are known by their digests."""
+
+    call: Call
+    weights: Sequence[str]  # the model's first
+    references: Sequence[str]
+    files: Mapping[str, str | None]  # any others, by what they are for
+    settings: Mapping[str, object]
+
+    def of_file(self, lossy: bool, files: Mapping[str, str | None], **settings: object) -> "Origin":
+        """With what follows from one input."""
+        call = self.call._replace(lossy=lossy)
+        return replace(self, call=call, files={**self.files, **files}, settings={**self.settings, **settings})
+
+    def stamp(self, name: str, input: Path) -> Stamp:
+        """All that is known before the photo is decoded."""
+        references = text_digest(" ".join(sorted(self.references))) if self.references else None
+        needs = tuple(filter(None, [*self.weights, references, *self.files.values()]))
+        settings = text_digest(json.dumps(self._given(), sort_keys=True))
+        return Stamp(text_digest(name), file_digest(input), settings, needs=needs)
+
+    def is_up_to_date(self, path: Path, new: Stamp) -> bool:
+        """An edit does not count: the work was done."""
+        old = read_stamp(path)
+        if not old or old.input != new.input:
+            return False
+        if old.version == VERSION:
+            return old.settings == new.settings
+        return old.settings in map(text_digest, settings_texts(old.version, self._given(), self.call))
+
+    def _given(self) -> dict[str, object]:
+        """Without what is unset, so that adding a setting to redetail does not outdate every output."""
+        values = {"weights": self.weights, "references": self.references, **self.files, **self.settings}
+        return {name: value for name, value in values.items() if value is not None and value is not False}
 
 
 def text_digest(text: str) -> str:
@@ -25,20 +64,23 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def given(settings: Settings) -> Settings:
-    """Without those that are unset, so that adding a setting to redetail does not outdate every output."""
-    return {name: value for name, value in settings.items() if value is not None and value is not False}
+def in_place_of(path: Path, stamp: Stamp, task: str) -> Stamp:
+    """After several tasks, it still names the first original."""
+    if (old := read_stamp(path)) and old.in_place:
+        return replace(stamp, input=old.input, in_place=(*old.in_place, task))
+    return replace(stamp, in_place=(task,))
 
 
-def stamp_for(name: str, input: Path, output: Path, settings: Settings) -> Stamp:
-    """All that is known before the photo is decoded."""
-    settings_digest = text_digest(json.dumps(given(settings), sort_keys=True))
-    return Stamp(text_digest(name), file_digest(input), settings_digest)
+def can_be_made_again(old: Stamp | None, new: Stamp) -> bool:
+    """From the new one's input, its other files and the bundled weights. Earlier versions do not say what they need."""
+    if not old or old.version < VERSION or old.in_place:
+        return False
+    return old.input == new.input and set(old.needs) <= {*new.needs, *_bundled_weights()}
 
 
-def is_same_photo(old: Stamp, new: Stamp) -> bool:
-    """Proven: the same bytes, or the same shot in the same place. Each memory card has the last one's paths."""
-    return old.input == new.input or bool(old.shot and (old.name, old.shot) == (new.name, new.shot))
+@cache
+def _bundled_weights() -> frozenset[str]:
+    return frozenset(map(file_digest, BUNDLED.glob("*.safetensors")))
 
 
 def shot_of(photo: Photo) -> str:
@@ -51,6 +93,8 @@ def shot_of(photo: Photo) -> str:
 
 def was_made_from(stamp: Stamp, source: Path, digest: Callable[[Path], str] = file_digest) -> bool:
     """Whether an output's stamp proves that. A name alone proves nothing."""
+    if (own := read_stamp(source)) and own.in_place and own.input == stamp.input:  # the source has been replaced since
+        return True
     try:
         return stamp.input == digest(source) or bool(stamp.shot and stamp.shot == shot_of(read_photo(source)))
     except (OSError, InputError):  # its own job will say so

@@ -12,12 +12,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from redetail.batch.choose import Choice, check_scale
-from redetail.batch.commit import check_replaceable, commit, copy_date, is_up_to_date, protect_inputs
+from redetail.batch.choose import Choice, check_scale, companions
+from redetail.batch.commit import (
+    check_replaceable,
+    check_unprotected,
+    commit,
+    commit_copy,
+    commit_in_place,
+    copy_date,
+    protect_inputs,
+)
 from redetail.batch.options import Options, extension_for, sizing_of
-from redetail.batch.origin import Settings, file_digest, given, shot_of, stamp_for, text_digest
-from redetail.batch.outcome import Outcome
-from redetail.batch.plan import Job, photos_in, plan
+from redetail.batch.origin import Origin, file_digest, in_place_of, shot_of
+from redetail.batch.outcome import Outcome, Status
+from redetail.batch.plan import Job, Layout, photos_in, plan
 from redetail.batch.sizes import check_resampling
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
@@ -25,10 +33,11 @@ from redetail.imaging.formats import format_of, output_format
 from redetail.imaging.photo import Header, Photo
 from redetail.imaging.read import open_photo
 from redetail.imaging.savers import DEFAULT_QUALITY
-from redetail.imaging.stamp import Stamp
+from redetail.imaging.stamp import Stamp, read_stamp
 from redetail.imaging.write import Encoder, Encoding, check_fits, naming_write_failures
-from redetail.migrations.stamps import settings_text
-from redetail.tasks import GENERAL_MODEL, TASKS
+from redetail.migrations.stamps import Call
+from redetail.tasks import TASKS
+from redetail.weights.locate import locate
 
 if TYPE_CHECKING:
     from redetail.batch.restorer import Restorer
@@ -41,6 +50,7 @@ class Decoded:
     job: Job
     photo: Photo
     encoding: Encoding
+    origin: Origin
     stamp: Stamp
     notes: tuple[str, ...]
 
@@ -69,29 +79,35 @@ class Pipeline:
         self._options, self._reference_names, choice = options, reference_names, Choice.of(options)
         self._sizing = sizing_of(options)
         self._reference_paths = [path for given in options.ref for path in photos_in(Path(given))]
-        running = {options.device, options.precision, options.engine}
-        if choice.is_known_to_fit and running == {"auto"} and not (options.ref or options.group_size):
+        is_plain = {options.device, options.precision, options.engine} == {"auto"} and not options.group_size
+        if (card := choice.known_card) and is_plain and not (options.ref or options.mask):
             # Nothing else can be wrong, so a call that finds all done need not wait for torch.
             check_scale(choice.name, choice.scale, options)
-            self.scale, weights = choice.scale, choice.digest(blends=False, calls_blender=False)
+            self.model_name, self.scale = choice.name, choice.scale
+            weights = [file_digest(locate(name)) for name in (choice.location, *companions(card, choice.scale))]
         else:
-            self.scale, weights = self.restorer.model.scale, self.restorer.digest
-        self.model_name = choice.name
-        self._settings: Settings = {
-            "weights": weights,
-            "references": [file_digest(path) if path.is_file() else "" for path in self._reference_paths],
-            **{
-                name: getattr(options, name)
-                for name in ("group_size", "precision", "match_map", "strip", "wrap", "tile")
+            self.model_name, self.scale = self.restorer.model.name, self.restorer.model.scale
+            weights = self.restorer.digests()
+        self._origin = self._origin_with(weights, choice)
+
+    def _origin_with(self, weights: list[str], choice: Choice) -> Origin:
+        options, sizing = self._options, self._sizing
+        plain = "group_size", "precision", "match_map", "dust_map", "strip", "wrap", "tile", "unfade", "skip_larger"
+        return Origin(
+            Call(options.task, choice.location if options.model else None, bool(sizing.factor or sizing.has_box)),
+            weights,
+            [file_digest(path) if path.is_file() else "" for path in self._reference_paths],
+            {"mask": file_digest(Path(options.mask)) if options.mask else None},
+            {name: getattr(options, name) for name in plain}
+            | {
+                "scale": self.scale,
+                "fast": options.fast,
+                "strength": None if options.strength == 1 else float(options.strength),
+                "alpha_is_data": options.alpha == "data",
+                "no_guards": not options.guards,
+                "dpi": sizing.dpi and float(sizing.dpi),
             },
-            "strength": None if options.strength == 1 else float(options.strength),
-            "no_guards": not options.guards,
-            "dpi": (dpi := self._sizing.dpi) and float(dpi),
-            # A model with several scales gives one size in several ways.
-            "scale": self.scale
-            if choice.location == GENERAL_MODEL and (options.outscale or self._sizing.has_box)
-            else None,
-        }
+        )
 
     @cached_property
     def restorer(self) -> "Restorer":
@@ -108,9 +124,10 @@ class Pipeline:
         """The jobs, and the outcomes of the files that need none."""
         options = self._options
         suffix = options.suffix if options.suffix is not None else "" if output else self.default_suffix
-        planned = plan(inputs, output, suffix, extension_for(options.format), options.match_map)
-        sources = [*(job.input for job in planned.jobs), *self._reference_paths]
-        return protect_inputs(planned, sources, options.overwrite), planned.settled
+        extension = extension_for(options.format)
+        layout = Layout(suffix, extension, options.match_map, options.dust_map, options.in_place, options.copy_others)
+        planned, mask = plan(inputs, output, layout), [Path(options.mask)] if options.mask else []
+        return protect_inputs(planned, [*self._reference_paths, *mask], options.overwrite), planned.settled
 
     def run(self, job: Job) -> Outcome:
         return self.write(self.restore(self.read(job), lambda share: None))
@@ -141,8 +158,7 @@ class Pipeline:
                         encoder.encode(draft)
                         if self._options.keep_dates:
                             copy_date(work.job.input, draft)
-                        forced = self._options.overwrite and encoder.path not in work.job.doubtful
-                        encoder.notes += commit(draft, encoder.path, work.stamp, forced)
+                        encoder.notes += self._commit(work.job, draft, encoder.path, work.stamp)
             except _FAILURES as error:
                 return _failed(work.job, error)
         notes = [note for encoder in work.drafts.values() for note in encoder.notes]
@@ -150,22 +166,30 @@ class Pipeline:
 
     def _read(self, job: Job, dry_run: bool) -> Decoded | Outcome:
         options = self._options
+        if job.copies:
+            return self._copied(job, dry_run)
+        if reason := self._reason_to_leave(job):
+            return Outcome(input=job.input, output=job.output, status="skipped", notes=(reason,))
         header = open_photo(job.input, options.max_pixels, keep_highlights=True)
+        if options.skip_larger and self._sizing.is_reached_by((header.width, header.height)):
+            return self._left_out(job, dry_run)
         encoding = self._encoding(header, job)
         format = output_format(job.output.suffix).name
-        settings = {**self._settings, "size": encoding.size, "format": format, "quality": encoding.quality}
-        stamp = stamp_for(job.name, job.input, job.output, settings)
-        occupied = [] if options.overwrite else [path for path in job.targets if os.path.lexists(path)]
+        origin = self._origin.of_file(header.lossy, {}, size=encoding.size, format=format, quality=encoding.quality)
+        stamp = origin.stamp(job.name, job.input)
         outcome = Outcome(input=job.input, output=job.output, status="planned", model=self.model_name)
-        if dry_run and not occupied:
-            return outcome
-        old = settings_text(given(settings), options.model, options.task, self.scale, header.lossy)
-        if occupied and is_up_to_date(job.output, stamp, old and text_digest(old)):
+        if not options.overwrite and origin.is_up_to_date(job.output, stamp):
             for path in () if dry_run else job.targets:
                 clear_leftovers(path)
             if options.keep_dates and not dry_run:
                 copy_date(job.input, job.output, if_unedited=True)
             return replace(outcome, status="skipped")
+        for path in job.targets:
+            check_unprotected(path)
+        guarded = [path for path in job.targets if not (options.overwrite or (job.backup and path == job.output))]
+        occupied = list(filter(os.path.lexists, guarded))
+        if dry_run and not occupied:
+            return outcome
 
         photo = header.decode()
         # A time can be found again from its digest, so `strip` leaves that out too.
@@ -173,9 +197,34 @@ class Pipeline:
         notes = list(dict.fromkeys(check_replaceable(path, stamp) for path in occupied))
         if dry_run:
             return replace(outcome, notes=tuple(notes))
+        if job.backup:
+            stamp = in_place_of(job.input, stamp, options.task)
         if not (own := format_of(job.input)).save and job.output.suffix == ".png" and not options.format:
             notes.append(f"redetail does not write {own.name}, so it became PNG")
-        return Decoded(job, photo, encoding, stamp, (*notes, *photo.notes))
+        notes += filter(None, [self._sizing.stretch_note((header.width, header.height), self.scale)])
+        return Decoded(job, photo, encoding, origin, stamp, (*notes, *photo.notes))
+
+    def _reason_to_leave(self, job: Job) -> str | None:
+        """Of a file that is to be replaced in place."""
+        if not job.backup:
+            return None
+        if job.input.is_symlink():
+            return "it is a link; name the file that it leads to"
+        is_done = (old := read_stamp(job.input)) and self._options.task in old.in_place
+        return f"{self._options.task} has replaced it already" if is_done else None
+
+    def _left_out(self, job: Job, dry_run: bool) -> Outcome:
+        notes = ("it reaches that size already",)
+        if not self._options.copy_others:
+            return Outcome(input=job.input, status="skipped", notes=notes)
+        if (copy := job.output.with_name(job.input.name)) != job.output:  # a name that the plan has not checked
+            job = replace(job, output=copy, doubtful=(copy,))
+        return replace(self._copied(job, dry_run), notes=notes)
+
+    def _copied(self, job: Job, dry_run: bool) -> Outcome:
+        is_new = commit_copy(job.input, job.output, self._options.overwrite and not job.doubtful, dry_run)
+        status: Status = "skipped" if not is_new else "planned" if dry_run else "copied"
+        return Outcome(input=job.input, output=job.output, status=status)
 
     def _encoding(self, header: Header, job: Job) -> Encoding:
         options, size = self._options, (header.width, header.height)
@@ -189,17 +238,23 @@ class Pipeline:
         job, stamp, restorer = decoded.job, decoded.stamp, self.restorer
         outcome = Outcome(input=job.input, output=job.output, status="done", model=self.model_name)
         draft = claims.enter_context(drafting(job.output))
-        if not self._options.overwrite and is_up_to_date(job.output, stamp, None):  # by a run that we waited for
+        is_done = not self._options.overwrite and decoded.origin.is_up_to_date(job.output, stamp)
+        if is_done or self._reason_to_leave(job):  # by a run that we waited for
             return replace(outcome, status="skipped")
 
         work = restorer.start(job.input, decoded.photo, advance)
         drafts = {draft: Encoder(job.output, decoded.photo, replace(decoded.encoding, stamp=stamp))}
         drafts[draft].spool(work.strips())
         if job.match_map:
-            encoder = Encoder(job.match_map, picture := work.help_map(), Encoding(stamp=stamp))
+            encoder = Encoder(job.match_map, picture := work.help_map(), Encoding(stamp=replace(stamp, aid=True)))
             drafts = {claims.enter_context(drafting(job.match_map)): encoder} | drafts
             encoder.spool([picture.pixels])
         return Spooled(job, work.reported(replace(outcome, notes=decoded.notes)), stamp, drafts, claims.pop_all())
+
+    def _commit(self, job: Job, draft: Path, path: Path, stamp: Stamp) -> list[str]:
+        if job.backup and path == job.output:
+            return commit_in_place(draft, path, job.backup)
+        return commit(draft, path, stamp, self._options.overwrite and path not in job.doubtful)
 
 
 def _failed(job: Job, error: Exception) -> Outcome:

@@ -4,8 +4,8 @@ import os
 import re
 import tempfile
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -13,11 +13,11 @@ from pathlib import Path
 from redetail.batch.origin import file_digest, text_digest, was_made_from
 from redetail.batch.outcome import Outcome
 from redetail.errors import UsageError, first_line, require
-from redetail.imaging.folders import is_folder, list_images, real_path
+from redetail.imaging.folders import ORIGINALS, is_folder, list_images, real_path
 from redetail.imaging.formats import BY_SUFFIX, OTHER_IMAGE_SUFFIXES, output_format
 from redetail.imaging.stamp import read_stamp
 
-_KEPT = re.compile(r"\.earlier-\d+$")  # see `kept_name`
+_KEPT = re.compile(r"\.earlier-\d+$")  # see `numbered`
 
 
 @dataclass(frozen=True)
@@ -26,38 +26,52 @@ class Job:
     output: Path
     name: str  # what the user calls the input
     match_map: Path | None = None
+    dust_map: Path | None = None
+    backup: Path | None = None  # if the output takes the input's place
+    copies: bool = False  # the input is copied as it is
     doubtful: tuple[Path, ...] = ()  # targets that even `overwrite` may not destroy
 
     @property
     def targets(self) -> list[Path]:
-        return [self.output, self.match_map] if self.match_map else [self.output]
+        return list(filter(None, [self.output, self.match_map, self.dust_map]))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which files a call writes, and what they are called."""
+
+    suffix: str = ""
+    extension: str | None = None
+    match_map: bool = False
+    dust_map: bool = False
+    in_place: bool = False
+    copy_others: bool = False
+
+    def job(self, input: Path, output: Path, backup: Path | None = None) -> Job:
+        wanted = {"matches": self.match_map, "dust": self.dust_map}
+        match_map, dust_map = (Path(f"{output}.{kind}.png") if wanted[kind] else None for kind in wanted)
+        return Job(input, output, input.name, match_map, dust_map, backup)
 
 
 @dataclass
 class Plan:
     jobs: list[Job] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)  # the files that need no job
-    residents: list[Path] = field(default_factory=list)  # images in the output folder, where an input tree holds it
+    residents: list[Path] = field(default_factory=list)  # in the output folder, where an input tree holds it
     unproven: list[Path] = field(default_factory=list)  # inputs that only their name and place make earlier outputs
 
 
-def plan(inputs: Sequence[Path], output: Path | None, suffix: str, extension: str | None, match_map: bool) -> Plan:
-    result = Plan()
-    if output and _names_one_file(inputs, output):
-        wanted = output_format(extension or output.suffix)
+def plan(inputs: Sequence[Path], output: Path | None, layout: Layout) -> Plan:
+    result, is_file = Plan(), output and _names_one_file(inputs, output)
+    require(not (layout.in_place and output), "--in-place writes over the inputs, so it takes no -o")
+    require(not layout.copy_others or (output and not is_file), "--copy-others needs an output folder; give -o")
+    if output and is_file:
+        wanted = output_format(layout.extension or output.suffix)
         require(wanted is output_format(output.suffix), f"{output}: its name does not fit the format {wanted.name}")
-        pairs = [(inputs[0], output)]
+        jobs = [layout.job(inputs[0], output)]
     else:
         require(not output or not output.is_file(), f"{output}: it is a file, where a folder is needed; choose another")
-        found = dict(pair for given in inputs for pair in _photos_and_folders(given, output, result))
-        failures = any(outcome.cause for outcome in result.settled)
-        require(found or failures, f"{inputs[0]}: it holds no images; check the path")
-        ours = earlier_outputs(list(found))
-        result.settled += [Outcome(input=path, status="ignored") for path in sorted(ours)]
-        pairs = [(path, found[path] / output_name(path, suffix, extension)) for path in found if path not in ours]
-    jobs = [
-        Job(path, target, path.name, Path(f"{target}.matches.png") if match_map else None) for path, target in pairs
-    ]
+        jobs = _jobs_in_trees(inputs, output, layout, result)
     # One that lies where this call writes, and names the input, may be from before a retouch. `commit` keeps it.
     owners = {target: job for job in jobs for target in job.targets if target != job.input}
     stamps = {job.input: read_stamp(job.input) for job in jobs if job.input in owners}
@@ -67,8 +81,14 @@ def plan(inputs: Sequence[Path], output: Path | None, suffix: str, extension: st
     return result
 
 
+def ignored_suffixes(outcomes: Iterable[Outcome]) -> list[str]:
+    """Those that redetail does not read, the commonest first."""
+    suffixes = Counter(outcome.input.suffix.lower() for outcome in outcomes if outcome.status == "ignored")
+    return [suffix for suffix, _ in suffixes.most_common() if suffix and suffix not in BY_SUFFIX]
+
+
 def output_name(path: Path, suffix: str, extension: str | None) -> str:
-    """A format that redetail does not write, such as GIF, becomes PNG."""
+    """A format that redetail does not write, such as HEIC, becomes PNG."""
     own = BY_SUFFIX.get(path.suffix.lower())
     extension = extension or (path.suffix if own and own.save else ".png")
     joint = "_" if suffix[:1].isalnum() else ""
@@ -89,7 +109,7 @@ def earlier_outputs(paths: list[Path]) -> set[Path]:
     digest = cache(file_digest)
 
     def is_output(path: Path) -> bool:
-        if not (stamp := read_stamp(path)):
+        if not (stamp := read_stamp(path)) or stamp.in_place:
             return False
         if _KEPT.search(path.stem):
             return len(paths) > 1
@@ -103,8 +123,8 @@ def earlier_outputs(paths: list[Path]) -> set[Path]:
     return set(filter(is_output, paths))
 
 
-def kept_name(path: Path, number: int) -> Path:
-    return path.with_stem(f"{path.stem}.earlier-{number}")
+def numbered(path: Path, word: str, number: int) -> Path:
+    return path.with_stem(f"{path.stem}.{word}-{number}")
 
 
 def identity(path: Path) -> object:
@@ -121,33 +141,64 @@ def _names_one_file(inputs: Sequence[Path], output: Path) -> bool:
     return len(inputs) == 1 and not is_folder(inputs[0]) and has_image_suffix and not is_folder(output)
 
 
-def _photos_and_folders(given: Path, output: Path | None, result: Plan) -> list[tuple[Path, Path]]:
-    """Each photo with the folder of its output. What else the tree holds goes into `result`."""
-    if not is_folder(given):
-        return [(given, output or given.parent)]
-    listing, photos = list_images(given), []
-    inner_output = output and not real_path(given).is_relative_to(real_path(output)) and identity(output)
+def _jobs_in_trees(inputs: Sequence[Path], output: Path | None, layout: Layout, result: Plan) -> list[Job]:
+    """What needs none goes into `result`."""
+    photos: dict[Path, Path] = {}  # each with the top of its tree
+    others: dict[Path, Path] = {}
+    for given in inputs:
+        if is_folder(given):
+            for found, paths in zip((photos, others), _photos_and_others(given, output, result), strict=True):
+                found |= dict.fromkeys(paths, given)
+        else:
+            photos[given] = given.parent
+    others = {path: top for path, top in others.items() if path not in photos}
+
+    def mirrored(path: Path, top: Path) -> Path:
+        return (output or top) / path.relative_to(top)
+
+    def job_for(path: Path, top: Path) -> Job:
+        if layout.in_place:
+            return layout.job(path, path, top / ORIGINALS / path.relative_to(top))
+        return layout.job(path, mirrored(path, top).with_name(output_name(path, layout.suffix, layout.extension)))
+
+    # A file that is named is wanted, whatever it is, unless this very call writes it: `*.jpg` names earlier outputs.
+    written = {target for path, top in photos.items() for target in job_for(path, top).targets}
+    ours = earlier_outputs(list(photos)) - (set(inputs) - written)
+    others |= {path: photos.pop(path) for path in sorted(ours)}
+    jobs = [job_for(path, top) for path, top in photos.items()]
+    taken = {target for job in jobs for target in job.targets}
+    for path, top in others.items():
+        if layout.copy_others and os.path.isfile(path) and mirrored(path, top) not in taken:  # noqa: PTH113
+            jobs.append(Job(path, mirrored(path, top), path.name, copies=True))
+        else:
+            result.settled.append(Outcome(input=path, status="ignored"))
+    if not jobs and not any(outcome.cause for outcome in result.settled):
+        suffixes = ", ".join(ignored_suffixes(result.settled)[:5])
+        raise UsageError(f"{inputs[0]}: it holds no images{suffixes and f', only {suffixes} files'}; check the path")
+    return jobs
+
+
+def _photos_and_others(folder: Path, output: Path | None, result: Plan) -> tuple[list[Path], list[Path]]:
+    """Without what lies in the output folder. That, and what cannot be read, goes into `result`."""
+    listing = list_images(folder)
+    inner_output = output and not real_path(folder).is_relative_to(real_path(output)) and identity(output)
 
     @cache
-    def is_in_output(folder: Path) -> bool:
+    def is_in_output(place: Path) -> bool:
         return (
-            bool(inner_output) and folder != given and (identity(folder) == inner_output or is_in_output(folder.parent))
+            bool(inner_output) and place != folder and (identity(place) == inner_output or is_in_output(place.parent))
         )
 
+    others = [*listing.others, *listing.aids]
+    result.residents += [path for path in (*listing.images, *others) if is_in_output(path.parent)]
     for path in listing.images:
-        if not is_in_output(path.parent):
-            photos.append((path, (output or given) / path.parent.relative_to(given)))
-            continue
-        result.residents.append(path)
-        if not read_stamp(path):
+        if is_in_output(path.parent) and not read_stamp(path):
             result.settled.append(Outcome(input=path, status="ignored", notes=("it lies in the output folder",)))
-    result.settled += [
-        Outcome(input=path, status="ignored") for path in listing.others if not is_in_output(path.parent)
-    ]
     for error in listing.unreadable:
         cause = f"{error.filename}: {first_line(error)}"
         result.settled.append(Outcome(input=Path(error.filename), status="failed", cause=cause))
-    return photos
+    photos, others = ([path for path in paths if not is_in_output(path.parent)] for paths in (listing.images, others))
+    return photos, others
 
 
 def _add_without_clashes(jobs: list[Job], result: Plan) -> None:

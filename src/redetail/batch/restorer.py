@@ -1,13 +1,16 @@
 """A call's model and references, at work on one photo. Of all the steps, only this needs torch."""
 
+import hashlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from redetail.align.reference import Reference
-from redetail.batch.choose import Choice, check_scale
+from redetail.batch.choose import Choice, check_scale, companions
 from redetail.batch.options import Options
+from redetail.batch.origin import file_digest
 from redetail.batch.outcome import Outcome
 from redetail.errors import InputError
 from redetail.imaging.jpeg import read_tables
@@ -16,9 +19,10 @@ from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels, to_pixels
 from redetail.restore.guides import Matched
 from redetail.restore.highlights import Shoulder
-from redetail.restore.model import Loader, check_references, start
+from redetail.restore.model import Loader, Model, check_references, start
 from redetail.restore.restoration import Restoration
 from redetail.restore.tiles import Place
+from redetail.weights.locate import locate
 
 
 class Restorer:
@@ -28,12 +32,11 @@ class Restorer:
         """`names` are what the user calls the references, if not by their paths."""
         self._options, choice = options, Choice.of(options)
         loader = Loader(options.device, options.precision, options.engine, options.guards)
-        self.model = loader.open(choice.location, choice.scale, options.group_size)
+        is_named = isinstance(options.model, str | os.PathLike | None)
+        self.model = loader.open(choice.location, choice.scale, options.group_size) if is_named else options.model
+        self._location = choice.location
         check_scale(self.model.name, self.model.scale, options)
         check_references(self.model, len(references))
-        config = self.model.network.config
-        calls_blender = bool(references) and self.model.scale > 1 and not config.needs_reference
-        self.digest = choice.digest(config.kind == "blender", calls_blender)
         self._notes = list(filter(None, [self.model.assumed, *loader.notes]))
 
         self._references, problems = [], []
@@ -46,6 +49,14 @@ class Restorer:
         if problems and not self._references:
             raise InputError(problems[0])
         self._notes += [f"warning: {problem}" for problem in problems]
+
+    def digests(self) -> list[str]:
+        """Of its weights, and of those that work beside it."""
+        model, config = self.model, self.model.network.config
+        calls_blender = bool(self._references) and model.scale > 1 and not config.needs_reference
+        beside = companions(model.card, model.scale, config.kind == "blender", calls_blender)
+        own = file_digest(locate(self._location)) if self._location else _digest_of_loaded(model)
+        return [own, *(file_digest(locate(name)) for name in beside)]
 
     def start(self, path: Path, photo: Photo, advance: Callable[[float], None] = lambda share: None) -> "Work":
         options, shoulder = self._options, Shoulder.of(photo.pixels)
@@ -81,6 +92,14 @@ class Work:
 
     def help_map(self) -> Photo:
         return Photo(to_pixels(self.restoration.assistance.help_map(*self.restoration.pixels.shape[:2])))
+
+
+def _digest_of_loaded(model: Model) -> str:
+    """As it is now, since its owner may have trained it further."""
+    digest = hashlib.sha256(repr((model.network.config, model.card.guards)).encode())
+    for tensor in model.network.state_dict().values():
+        digest.update(tensor.float().cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _pixels_of(path: Path, max_pixels: int) -> Pixels:

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` is quick."""
 
 import gc
+import json
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -59,6 +60,8 @@ def run(arguments: list[str]) -> int:
             raise
         message, status = f"{error.format_message().rstrip('.')}; see --help", 2
     print("redetail:", *message.splitlines(), file=sys.stderr)
+    if "--json" in arguments:  # even if the flags could not be parsed
+        print(json.dumps({"error": " ".join(message.splitlines()), "status": status}))
     return status
 
 

@@ -5,8 +5,7 @@ import inspect
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -62,10 +61,9 @@ def _flags(
     strip: Annotated[bool, Option("--strip", help="Drop all metadata but the colour profile.")] = False,
     keep_dates: Annotated[bool, Option("--keep-dates", help="Give each output its input's modification time.")] = False,
     overwrite: flags.Overwrite = False,
-    in_place: Annotated[bool, Option("--in-place", help="Replace each picture, once it is backed up.")] = False,
-    backup: Annotated[
-        Path | None, Option(metavar="DIR", help="Where --in-place puts the originals; by default redetail-originals.")
-    ] = None,
+    in_place: Annotated[
+        bool, Option("--in-place", help="Replace each picture, keeping the original in redetail-originals.")
+    ] = False,
     copy_others: Annotated[
         bool, Option("--copy-others", help="Copy the files that are passed over into the output folder.")
     ] = False,
@@ -140,24 +138,35 @@ def _restore(
             on_progress=lambda share: bar.update(task, completed=share),
             on_outcome=lambda outcome: bar.console.print(line) if (line := _describe(outcome)) else None,
         )  # fmt: skip
-    counts = Counter(outcome.status for outcome in outcomes)
-    totals = {status: counts[status] for status in ("planned" if dry_run else "done", "skipped", "failed", "ignored")}
+    counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
+    statuses = "planned" if dry_run else "done", *["copied"] * options.copy_others, "skipped", "failed", "ignored"
+    totals = {status: counts[status] for status in statuses}
     if as_json:
-        print_json(totals | {"files": [asdict(outcome) for outcome in outcomes]})
-    if len(outcomes) > 1:
-        bar.console.print(", ".join(f"{count} {status}" for status, count in totals.items()))
-        if counts["done"] > 20:  # their lines have scrolled away
-            for outcome in (outcome for outcome in outcomes if outcome.cause):
-                bar.console.print(f"  {outcome.cause}")
-    elif counts["skipped"]:
-        bar.console.print(f"{outcomes[0].output}: skipped, since it is up to date")
+        files = [{name: value for name, value in vars(outcome).items() if name != "data"} for outcome in outcomes]
+        print_json({**totals, "files": files})
+    for line in _closing_lines(outcomes, totals):
+        bar.console.print(line)
     raise Exit(1 if counts["failed"] else 0)
+
+
+def _closing_lines(outcomes: list["Outcome"], totals: dict[str, int]) -> Iterator[str]:
+    from redetail.batch.plan import ignored_suffixes
+
+    if len(outcomes) > 1:
+        suffixes = ", ".join(ignored_suffixes(outcomes))
+        yield ", ".join(f"{count} {status}" for status, count in totals.items()) + (suffixes and f" ({suffixes})")
+        if totals.get("done", 0) > 20:  # their lines have scrolled away
+            yield from (f"  {outcome.cause}" for outcome in outcomes if outcome.cause)
+    elif totals["skipped"] and not outcomes[0].notes:
+        yield f"{outcomes[0].output}: skipped, since it is up to date"
 
 
 def _describe(outcome: "Outcome") -> str | None:
     if outcome.cause:
         return " ".join(["redetail:", *outcome.cause.splitlines()])
-    if outcome.status in ("ignored", "skipped"):
+    if not outcome.model and outcome.status == "planned":
+        return f"{outcome.input} -> {outcome.output} (a copy)"
+    if outcome.status in ("ignored", "skipped", "copied"):
         return f"{outcome.input}: {outcome.status}, since {outcome.notes[0]}" if outcome.notes else None
     helped = () if outcome.helped is None else (f"references helped in {outcome.helped:.0%} of the picture",)
     return f"{outcome.input} -> {outcome.output} ({'; '.join([f'model {outcome.model}', *helped, *outcome.notes])})"

@@ -7,7 +7,8 @@ from pathlib import Path
 from redetail.imaging.formats import is_image_name
 from redetail.imaging.stamp import read_stamp
 
-_SYSTEM_FOLDERS = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information"}
+ORIGINALS = "redetail-originals"  # the backup folder of a tree that is restored in place
+_PASSED_OVER = {ORIGINALS, "@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information"}
 
 
 @dataclass
@@ -26,7 +27,7 @@ def list_images(root: Path) -> Listing:
 
     def should_enter(folder: Path) -> bool:
         real = real_path(folder)
-        if folder.name.startswith(".") or folder.name in _SYSTEM_FOLDERS or real_root.is_relative_to(real):
+        if folder.name.startswith(".") or folder.name in _PASSED_OVER or real_root.is_relative_to(real):
             return False
         if real in visited or (real.is_relative_to(real_root) and real != real_root / folder.relative_to(root)):
             listing.others.append(folder)

@@ -41,3 +41,20 @@ def cause_of(error: BaseException) -> str:
     causes = (line.rpartition(": ")[2].strip() for line in str(error.detail or "").splitlines())
     # libheif finds the end of any file by seeking past it.
     return next((cause for cause in causes if cause and not re.search("bad seek|_|libspng|libpng", cause)), "")
+
+
+def with_blobs(image: pyvips.Image, **blobs: bytes) -> pyvips.Image:
+    """Such as `exif`, `xmp` and `icc_profile`."""
+    image = image.copy()
+    for name, blob in blobs.items():
+        if blob:
+            image.set_type(pyvips.GValue.blob_type, f"{name.replace('_', '-')}-data", blob)
+    return image
+
+
+def cmyk_to_srgb(image: pyvips.Image) -> tuple[pyvips.Image, str]:
+    """With a note. Full ink becomes black, as it does in an editor."""
+    through = "its profile" if image.get_typeof("icc-profile-data") else "a standard press profile"
+    depth = 16 if image.format == "ushort" else 8
+    image = image.icc_transform("srgb", embedded=True, input_profile="cmyk", depth=depth, black_point_compensation=True)
+    return image, f"converted from CMYK to sRGB through {through}"

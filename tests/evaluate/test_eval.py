@@ -101,3 +101,33 @@ def test_each_kind_of_input_has_a_row_and_a_tone_error(cli, tmp_path, scale, cou
     *rows, mean = cli("eval", tmp_path / "set", "--kinds", "-s", scale, "-m", "bicubic", "--json").json["sets"]
     assert len({row["psnr"] for row in rows}) == len({row["protocol"] for row in rows}) == count
     assert mean["protocol"] == "all kinds" and mean["tone"] == pytest.approx(sum(row["tone"] for row in rows) / count)
+
+
+def test_sets_and_images_of_one_name_are_all_saved_and_never_scored_later(cli, plain_x2, tmp_path):
+    for left, name in enumerate(["a/val/s/1.png", "a/val/s_1.png", "b/val/s_1.png"]):
+        save(tmp_path / name, photo(32, 32, left=50 * left))
+    sets, pictures = [tmp_path / "a/val", tmp_path / "b/val", tmp_path / "a/../b/val"], tmp_path / "a/val/pictures"
+    first = cli("eval", *sets, "-m", plain_x2, "--save", pictures, "--json").json["sets"]
+    assert [found["name"] for found in first] == ["a/val", "b/val"]
+    assert len(set(tree(pictures).values())) == 3
+    assert cli("eval", *sets, "-m", plain_x2, "--json").json["sets"] == first
+    cli("eval", pictures).refused(2, "no images")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "flags", "model", "protocol"),
+    [
+        ("LRbicx2", [], "atd-tiny-x2", "×2 from the given inputs"),
+        ("LR_bicubic/X2", [], "atd-tiny-x2", "×2 from the given inputs"),
+        ("LR_bicubic/X2", ["-s", 3], "atd-tiny-x3", "×3"),
+        ("LR_bicubic/X2", ["-m", "atd-tiny-x3"], "atd-tiny-x3", "×3"),
+        ("LR_bicubic/X2", ["-m", "atd-general"], "atd-general", "×2 from the given inputs"),
+        ("LR_bicubic/X2", ["--damaged"], "atd-general", "×4 from damaged pictures"),
+        ("LR_unknown/X2", [], "atd-general", "×2 from the given inputs"),
+    ],
+)
+def test_the_clean_models_are_for_the_papers_protocol_only(cli, tmp_path, inputs, flags, model, protocol):
+    save(tmp_path / "HR/a.png", photo(24, 24))
+    save(tmp_path / inputs / "a.png", photo(24, 24)[::2, ::2])
+    found = cli("eval", tmp_path, *flags, "--json").json
+    assert (found["model"], found["protocol"]) == (model, protocol)

@@ -48,32 +48,25 @@ def evaluate(
     from redetail.cli.display import print_json, progress_bar
     from redetail.evaluate import report
     from redetail.evaluate.request import Request
-    from redetail.imaging.layouts import find_data
     from redetail.restore.model import Loader
 
-    require(not save or not save.exists() or not any(save.iterdir()), f"{save}: it is not empty; choose another --save")
+    if save and save.exists():
+        require(save.is_dir() and not any(save.iterdir()), f"{save}: it is not empty; choose another --save")
     request = Request(
         scale, sigma, quality, realistic, damaged, kinds, full_chroma, grey, distance, references, seed, tile, strength
     )
     loader = Loader(device, precision, engine)
-    plans, findings = [], list(loader.notes)
+    runs, findings = [], list(loader.notes)
     for label, name in report.labelled(models or [""]):
-        model = None if name in ("", "bicubic", "auto") else loader.open(name, scale or 4, group_size)
-        own_scale = model.scale if model else scale
-        if model and model.assumed:
-            findings.append(f"{model.name}: {model.assumed}")
-        for path in sets:
-            found = find_data(path, own_scale)
-            data = found.keeping(inputs=not request.degrades, references=True)
-            unused = ", and its own are not read" if found.has_inputs != data.has_inputs else ""
-            findings.append(f"{path}: {data}{unused}")
-            for scorer in request.scorers(name, data, lambda name, scale: loader.open(name, scale, group_size)):
-                plans.append((label or scorer.name, path.resolve().name, data.items, scorer))
+        for set_name, path in report.named_sets(sets):
+            plan = request.plan(name, path, lambda name, scale: loader.open(name, scale, group_size))
+            findings += plan.notes
+            runs += [(label or scorer.name, set_name, plan.items, scorer) for scorer in plan.scorers]
 
     results, failures = [], list[str]()
     with progress_bar() as bar:
         bar.console.print("\n".join(dict.fromkeys(findings)))
-        for label, set_name, items, scorer in plans:
+        for label, set_name, items, scorer in runs:
             rows = []
             for index in bar.track(range(len(items)), description=f"{label}, {set_name}"):
                 try:
@@ -90,7 +83,7 @@ def evaluate(
     if kinds:
         results += report.over_protocols(results)
     if as_json:
-        label, *_, scorer = plans[-1]
+        label, *_, scorer = runs[-1]
         print_json(report.as_json(results, label, scorer.protocol.name) | {"failed": failures})
     elif as_csv:
         print(report.as_csv(results, with_protocol=kinds), end="")

@@ -12,7 +12,7 @@ from torch import Tensor
 from redetail import metrics
 from redetail.degrade import Bicubic, Camera, Degradation, Jpeg, Mild, Noise
 from redetail.errors import InputError, require
-from redetail.evaluate.damage import Damage
+from redetail.evaluate import kinds
 from redetail.evaluate.kinds import Kind
 from redetail.imaging.jpeg import JpegTables, encode_jpeg, read_tables
 from redetail.imaging.layouts import Item
@@ -26,7 +26,7 @@ PHOTO = Mild(blur=(0.3, 0.3), sigma=(3, 3), quality=(80, 80), spared=0)
 @dataclass(frozen=True)
 class Protocol:
     name: str
-    degradation: Degradation | Damage | Kind | None  # None takes each item's own input
+    degradation: Degradation | Kind | None  # None takes each item's own input
     scale: int = 1
     grey: bool = False
 
@@ -43,7 +43,7 @@ class Protocol:
             check_pair(str(item.input), given.shape[1:], whole.shape[1:], self.scale)
             return target, with_channels(given, len(target)), None if self.grey else read_tables(item.input)
         # The papers give every image the same noise. Damage differs from one to the next, by name.
-        seed = zlib.crc32(os.fsencode(Path(item.name).stem)) if isinstance(self.degradation, Damage | Kind) else 0
+        seed = zlib.crc32(os.fsencode(Path(item.name).stem)) if isinstance(self.degradation, Kind) else 0
         return target, self.degradation(target, self.scale, RandomState(seed)), self._tables(target)
 
     def _greyed(self, image: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ def choose_protocol(
         require(sigma is None, "--sigma scores a model that keeps the size, not one that enlarges")
         if damaged:
             require(quality is None and not realistic, "--damaged goes with neither --quality nor --realistic")
-            return Protocol(f"×{scale} from damaged pictures", Damage(), scale, grey)
+            return Protocol(f"×{scale} from damaged pictures", kinds.damaged(), scale, grey)
         if quality is not None:
             saved = Mild(blur=(0, 0), sigma=(0, 0), quality=Jpeg(quality=(quality, quality)).quality, spared=1)
             return Protocol(f"×{scale} from JPEG {quality}", saved, scale, grey)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from dataclasses import dataclass
@@ -36,6 +37,17 @@ def labelled(models: list[str]) -> list[tuple[str, str]]:
     return [(name if names.count(name) == 1 else model, model) for name, model in zip(names, unique, strict=True)]
 
 
+def named_sets(paths: list[Path]) -> list[tuple[str, Path]]:
+    """Each set once, under its own name and as many of the folders above it as tell it from the others."""
+    given = {path.resolve().parts[1:]: path for path in paths}
+
+    def name(parts: tuple[str, ...]) -> str:
+        endings = (parts[-length:] for length in range(1, len(parts) + 1))
+        return "/".join(next((end for end in endings if sum(other[-len(end) :] == end for other in given) == 1), parts))
+
+    return [(name(parts), path) for parts, path in given.items()]
+
+
 def grouped(model: str, protocol: str, name: str, rows: list[Row]) -> list[SetScores]:
     """One result for each kind of reference that the set was scored with."""
     groups = dict.fromkeys(row.group for row in rows)
@@ -51,9 +63,10 @@ def over_protocols(results: list[SetScores]) -> list[SetScores]:
 
 
 def save_picture(folder: Path, model: str, row: Row, picture: Tensor) -> None:
-    """All models' pictures of one image lie side by side."""
-    name = " - ".join(filter(None, (row.image, row.group, model)))
-    write_aid(folder / (re.sub(r"[/\\:]", "_", name) + ".png"), to_pixels(picture))
+    """All models' pictures of one image lie side by side. None replaces another, whatever their names."""
+    stem = re.sub(r"[/\\:]", "_", " - ".join(filter(None, (row.image, row.group, model))))
+    paths = (folder / f"{stem}{f' ({number})' * (number > 1)}.png" for number in itertools.count(1))
+    write_aid(next(path for path in paths if not path.exists()), to_pixels(picture))
 
 
 def as_json(results: list[SetScores], last_model: str, last_protocol: str) -> dict[str, Any]:

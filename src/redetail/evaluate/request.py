@@ -2,20 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from redetail.errors import nearest_hint, require
 from redetail.evaluate.kinds import kinds
 from redetail.evaluate.protocols import Protocol, choose_protocol
 from redetail.evaluate.references import CHOICES
 from redetail.evaluate.scoring import Scorer
-from redetail.imaging.layouts import USUAL_SCALE, Data
+from redetail.imaging.layouts import USUAL_SCALE, Data, Item, find_data
 from redetail.metrics.features import FeatureDistance
 from redetail.restore.model import Model
 from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL, TASKS
-from redetail.weights.catalogue import catalogue
 from redetail.weights.locate import locate
 
 JUDGE = "hf://timm/resnet50.a1_in1k/model.safetensors"  # it only ever scores: no recipe may train against it
+CLEAN_MODELS = {2: "atd-tiny-x2", 3: "atd-tiny-x3", 4: "atd-tiny-x4"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One model on one set."""
+
+    items: list[Item]
+    scorers: list[Scorer]  # one for each protocol
+    notes: list[str]  # what was found, and what was assumed
 
 
 @dataclass(frozen=True)
@@ -46,19 +56,30 @@ class Request:
         """Whether it asks for inputs of its own making, whatever a set brings."""
         return self.sigma is not None or self.quality is not None or self.realistic or self.damaged or self.kinds
 
-    def scorers(self, name: str, data: Data, load: Callable[[str, int], Model]) -> list[Scorer]:
+    def plan(self, name: str, path: Path, load: Callable[[str, int], Model]) -> Plan:
         """`name` is a model, "bicubic" for none, "auto" for the general one, or "" for the protocol's usual one."""
+        found = find_data(path, self.scale)
+        data = self._wanted(found)
         name, scale = GENERAL_MODEL if name == "auto" else name or self._usual_model(data), self._scale(data)
         model = None if name == "bicubic" else load(name, scale)
-        scale, choice = model.scale if model else scale, self.references
-        require(self.scale in (None, scale), f"{name} enlarges ×{scale}, not ×{self.scale}; choose another model")
+        if model and model.scale != scale:
+            require(not self.scale, f"{name} enlarges ×{model.scale}, not ×{self.scale}; choose another model")
+            scale = model.scale
+            data = self._wanted(found := find_data(path, scale))
+        notes = [f"{model.name}: {model.assumed}"] if model and model.assumed else []
+        notes.append(f"{path}: {data}{', and its own are not read' * (found.has_inputs != data.has_inputs)}")
+        choice = self.references
         if model and model.network.config.needs_reference:
             choice = choice or ("own" if data.has_references else "other")
         judge = FeatureDistance(locate(JUDGE)) if self.distance else None
-        return [
+        scorers = [
             Scorer(model.name if model else name, protocol, model, self.tile, self.strength, judge, choice, self.seed)
             for protocol in self._protocols(scale, paired=data.has_inputs)
         ]
+        return Plan(data.items, scorers, notes)
+
+    def _wanted(self, found: Data) -> Data:
+        return found.keeping(inputs=not self.degrades, references=True)
 
     def _protocols(self, scale: int, paired: bool) -> list[Protocol]:
         if self.kinds:
@@ -76,6 +97,5 @@ class Request:
             return "atd-tiny-denoise" if gaussian else TASKS["denoise" if self.quality is None else "dejpeg"].model
         if self.references or data.has_references:
             return REFERENCE_MODEL
-        if self.degrades or data.has_inputs or f"atd-tiny-x{scale}" not in catalogue():
-            return GENERAL_MODEL
-        return f"atd-tiny-x{scale}"  # the papers' protocol
+        as_in_the_papers = not self.degrades and (data.is_bicubic or not data.has_inputs)
+        return CLEAN_MODELS.get(scale, GENERAL_MODEL) if as_in_the_papers else GENERAL_MODEL

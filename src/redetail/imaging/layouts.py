@@ -16,6 +16,7 @@ USUAL_SCALE = 4
 # Folders such as `HR`, `GTmod12` and `DIV2K_valid_HR`, and beside them `LR`, `LRbicx4` and `DIV2K_valid_LR_bicubic`.
 _TARGETS = re.compile(r"(?P<set>.+_)?(?P<word>targets?|hr|hq|gt|original)(mod(?P<multiple>\d+))?(_sub)?", re.IGNORECASE)
 _INPUTS = r"(inputs?|lr|lq)[\w-]*"
+_BICUBIC = re.compile(r"lr_?bic", re.IGNORECASE)
 _SCALE = re.compile(r"x([1-9])(?!\d)", re.IGNORECASE)
 # A file's name may end in a mark that tells the halves of a pair apart, as `0001x4.png` and `Canon_001_LR4.png` do.
 _MARKED = re.compile(r"(?P<pair>.*?)([_-]((?P<target>hr|gt)|(?P<input>lr|lq)\d?))?([_-]?x\d)?", re.I | re.DOTALL)
@@ -51,6 +52,11 @@ class Data:
     @property
     def has_inputs(self) -> bool:
         return all(item.input for item in self.items)
+
+    @property
+    def is_bicubic(self) -> bool:
+        """Whether the ready inputs' folders say that they are plain reductions, as the papers' are."""
+        return all(item.input and _BICUBIC.search("/".join(item.input.parts[-3:-1])) for item in self.items)
 
     @property
     def has_references(self) -> bool:

@@ -1,8 +1,12 @@
+import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from importlib.util import find_spec
 
+import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 
@@ -11,9 +15,27 @@ from redetail.networks.atd.presets import CVPR_ATD_LIGHT
 from tests.helpers import CASES, ROOT, SMALL, conformance_case, photo, save, saved_model
 from tests.plain.peer import load_in_spandrel
 
+CHAINNER = os.environ.get("REDETAIL_CHAINNER_PYTHON")  # a Python with the onnx and onnxruntime that chaiNNer pins
+
 
 def run_onnx(path, image):
-    return torch.from_numpy(onnxruntime.InferenceSession(path).run(None, {"input": image.numpy()})[0])
+    """The output, and what the runtime says of itself and the model. It is chaiNNer's, where that is at hand."""
+    given, result = path.with_name("input.npy"), path.with_name("output.npy")
+    np.save(given, image.numpy())
+    command = [CHAINNER or sys.executable, ROOT / "tests/export/in_runtime.py", path, given, result]
+    facts = json.loads(subprocess.check_output(command))
+    return torch.from_numpy(np.load(result)), facts
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHAINNER, reason="set REDETAIL_CHAINNER_PYTHON, as .ci/run does")
+@pytest.mark.parametrize(("name", "scale"), [("atd-general", 2), ("atd-fast", 4)])
+def test_bundled_models_run_in_chainners_runtime(cli, tmp_path, name, scale):
+    assert cli("export", "-m", name, "-s", scale, "-o", tmp_path / "model.onnx").status == 0
+    image = torch.tensor(photo(37, 50)).permute(2, 0, 1)[None] / 255
+    output, facts = run_onnx(tmp_path / "model.onnx", image)
+    assert facts == {"versions": ["1.16.0", "1.17.1"], "shape_for_16": [3, 16 * scale, 16 * scale]}
+    assert (output - redetail.load(name, "cpu", "fp32", scale=scale).network(image)).abs().mean() < 1e-4
 
 
 @pytest.mark.slow
@@ -22,23 +44,20 @@ def test_every_conformance_case_matches_in_onnx_runtime(cli, shared, tmp_path, c
     checkpoint, image, expected = conformance_case(shared, case)
     result = cli("export", "-m", checkpoint, "-o", tmp_path / "model.onnx")
     assert result.status == 0 and "checked" in result.err
-    assert (run_onnx(tmp_path / "model.onnx", image) - expected).abs().max() < 1e-4
+    assert (run_onnx(tmp_path / "model.onnx", image)[0] - expected).abs().max() < 1e-4
     assert "TopK" not in {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
 
 
-@pytest.mark.parametrize(
-    ("config", "precision"),
-    [(SMALL, "fp16"), (replace(SMALL, scale=1, stem=2, depths=(1,)), "fp32")],
-)
 @pytest.mark.slow
-def test_our_own_settings_and_fp16(cli, tmp_path, config, precision):
-    path, image = saved_model(tmp_path / "model.safetensors", config, stir=0.02), torch.rand(1, 3, 1, 35)
-    assert cli("export", "-m", path, "-o", tmp_path / "model.onnx", "--precision", precision).status == 0
-    assert (
-        run_onnx(tmp_path / "model.onnx", image) - redetail.load(path, "cpu", "fp32").network(image)
-    ).abs().mean() < 5e-3
-    types = {tensor.data_type for tensor in onnx.load(tmp_path / "model.onnx").graph.initializer}
-    assert (onnx.TensorProto.FLOAT16 in types) == (precision == "fp16")
+def test_fp16_and_no_path_of_this_machine(cli, tmp_path):
+    path, image = saved_model(tmp_path / "model.safetensors", SMALL, stir=0.02), torch.rand(1, 3, 1, 35)
+    assert cli("export", "-m", path, "-o", tmp_path / "model.onnx", "--precision", "fp16").status == 0
+    output, _ = run_onnx(tmp_path / "model.onnx", image)
+    assert (output - redetail.load(path, "cpu", "fp32").network(image)).abs().mean() < 5e-3
+    model = onnx.load(tmp_path / "model.onnx")
+    assert model.ir_version == 9 and onnx.TensorProto.FLOAT16 in {
+        tensor.data_type for tensor in model.graph.initializer
+    }
     assert bytes(ROOT) not in (tmp_path / "model.onnx").read_bytes()
 
 

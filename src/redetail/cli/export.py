@@ -7,6 +7,7 @@ from typer import Option
 
 from redetail.cli import flags
 from redetail.errors import require, require_extra
+from redetail.tasks import GENERAL_MODEL
 
 
 def export(
@@ -27,7 +28,7 @@ def export(
     kind = output.suffix.lower()
     require(kind in (".onnx", ".pth", ".safetensors"), f"{output}: its name must end in .onnx, .pth or .safetensors")
     require(precision in ("auto", "fp32", "fp16"), f"precision must be fp32 or fp16, not {precision!r}")
-    source = locate(model or flags.CLEAN_MODEL)
+    source = locate(model or GENERAL_MODEL)
     flags.require_free(output, overwrite, [source])
     network, dtype = read_checkpoint(source, group_size).network, DTYPES.get(precision, DTYPES["fp32"])
     require(scale in (None, *network.config.scales), f"{source.name} has no ×{scale}; choose another model")

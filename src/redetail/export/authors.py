@@ -29,15 +29,15 @@ def authors_tensors(network: Network, dtype: torch.dtype = torch.float32) -> dic
 
 
 def why_not_in_spandrel(config: Config) -> str:
-    """What to tell someone who is about to train an ATD that chaiNNer and ComfyUI will not open, or else nothing."""
+    """What to tell someone who is about to train an ATD that spandrel will not open, or else nothing."""
     if not isinstance(config, ATDConfig | UNetConfig):
         return ""
     config = config.at_scale(config.scale) if config.kind == "atd" else config
     cause = _obstacle(blank_network(config)) or (
         "" if config.generation == "cvpr" else "it is of the journal generation"
     )
-    ways = "`redetail export -o model.onnx` gives a file for chaiNNer; for a .pth, start from a CVPR ATD with --init"
-    return cause and f"spandrel, and so chaiNNer and ComfyUI, will not open this network: {cause}. {ways}"
+    ways = "`redetail export -o model.onnx` gives a file for chaiNNer, and ComfyUI takes it through redetail's node"
+    return cause and f"spandrel, which other programs load models with, will not open this network: {cause}. {ways}"
 
 
 def _obstacle(network: Network) -> str:

@@ -19,6 +19,7 @@ from redetail.metrics import psnr
 from redetail.networks.base import Network
 from redetail.ops.resize import blur
 
+IR_VERSION = 9  # the newest that chaiNNer's onnx 1.16 and ONNX Runtime 1.17 both read
 CHECKED_SIZES = ((1, 37, 53), (2, 5, 3))  # batch, height, width
 # A token near a tie may change its category, so the limit is on the mean error and not on the largest.
 LEAST_PSNR = {torch.float32: 60.0, torch.float16: 35.0}
@@ -59,8 +60,11 @@ def _traced(network: Network) -> bytes:
     assert program is not None
     optimizer.fold_constants(program.model, input_size_limit=1 << 24, output_size_limit=1 << 24)
     optimizer.remove_unused_nodes(program.model)
-    for node in program.model.graph:
-        node.metadata_props.clear()  # stack traces, with this machine's paths
+    graph = program.model.graph
+    values = [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
+    for part in (graph, *graph, *values):
+        part.metadata_props.clear()  # they came with IR version 10, and hold stack traces with this machine's paths
+    program.model.ir_version = IR_VERSION
     return bytes(program.model_proto.SerializeToString())
 
 

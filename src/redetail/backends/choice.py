@@ -8,11 +8,13 @@ import torch
 import torch.nn.functional as F
 
 from redetail.backends.base import DTYPES, Backend
+from redetail.backends.gpu.backend import TritonBackend
 from redetail.backends.native.backend import NativeBackend
 from redetail.backends.native.library import instruction_sets, precisions, why_missing
 from redetail.backends.pytorch import TorchBackend
 from redetail.errors import UsageError, first_line, require
 
+ENGINES = ("auto", "torch", "native", "triton")
 GPU_BYTES_A_PIXEL = 40_000  # a generous allowance, so that batches leave most of the memory free
 MOST_BATCH_PIXELS = 1 << 20
 FIRST_WHOLE_MPS = "2.10"  # the torch whose MPS has every operation that `tests/backends/test_devices.py` lists
@@ -56,7 +58,9 @@ def _working(name: str, remedy: str = "") -> torch.device:
 def choose_backend(device: torch.device, precision: str = "auto", engine: str = "auto") -> Backend:
     known = precision in ("auto", "int16", *DTYPES)
     require(known, f"precision must be auto, fp32, int16, bf16 or fp16, not {precision!r}")
-    require(engine in ("auto", "torch", "native"), f"engine must be auto, torch or native, not {engine!r}")
+    require(engine in ENGINES, f"engine must be auto, torch, native or triton, not {engine!r}")
+    if engine == "triton":
+        return TritonBackend(DTYPES.get(precision) or _fastest_torch_dtype(device), _batch_pixels(device))
     obstacle = "torch was asked for" if engine == "torch" else _native_obstacle(device, precision)
     if obstacle:
         require(precision != "int16", f"int16 needs the native engine, but {obstacle}")

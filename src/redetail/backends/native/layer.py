@@ -12,21 +12,13 @@ from redetail.backends.native.feed_forward import FeedForward
 from redetail.backends.native.fused import Fused
 from redetail.backends.native.kernels import Kernels, zeros
 from redetail.backends.native.projection import after_norm, weights_of
-from redetail.networks.atd.layer import ACMSA, CFFN, SWMSA, TDCA, Layer, LayerStack, Refinement
-from redetail.ops.attention import DictionaryAttention, GroupAttention, WindowAttention, dictionary_scores
+from redetail.backends.untouched import LAYER_PARTS
+from redetail.networks.atd.layer import Layer, LayerStack, Refinement
+from redetail.ops.attention import dictionary_scores
 
 
 class NativeLayer(Checkpointed, Fused, Layer, replaces=Layer):
-    parts = {  # noqa: RUF012
-        "norm": nn.LayerNorm, "qkv": nn.Linear,
-        "tdca": TDCA, "tdca.attention": DictionaryAttention,
-        "tdca.query": nn.Linear, "tdca.key": nn.Linear, "tdca.value": nn.Linear,
-        "acmsa": ACMSA, "acmsa.attention": GroupAttention, "acmsa.proj": nn.Linear,
-        "swmsa": SWMSA, "swmsa.attention": WindowAttention, "swmsa.proj": nn.Linear,
-        "ffn": CFFN, "ffn.norm": nn.LayerNorm, "ffn.depthwise": nn.Conv2d,
-        "ffn.fc1": nn.Linear, "ffn.category": nn.Linear, "ffn.fc2": nn.Linear,
-        "refinement": Refinement, "refinement.norm": nn.InstanceNorm1d,
-    }  # fmt: skip
+    parts = LAYER_PARTS
 
     def kernels_for(self, *inputs: Any) -> Kernels | None:
         kernels = super().kernels_for(*inputs)

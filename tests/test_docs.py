@@ -11,24 +11,35 @@ from PIL import Image
 
 from tests.helpers import ROOT, photo, save
 
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]}
 
 
 def examples(page):
     return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
+def stage(folder, page):
+    """The files that examples may name."""
+    shutil.copytree(ROOT / "samples", folder / "samples")
+    for path, left in {"photo.jpg": 0, "sharp.png": 99, "prints/1962.jpg": 200, "assets/icons/cup.png": 180}.items():
+        save(folder / path, photo(48, 64, left=left))
+    save(folder / "small.png", np.array(Image.open(folder / "sharp.png").reduce(4)))
+    (folder / "assets/site.css").write_text("body { margin: 0 }")
+    size = (96, 96) if page in ("training.md", "walks.md") else (48, 64)  # large enough for a recipe's patches
+    for path, left in {"photos/a.jpg": 50, "photos/trip/b.png": 150, "check/c.png": 0}.items():
+        save(folder / path, photo(*size, 50, left))
+    for number in range(1, 5):
+        clean = photo(96, 96, left=150 + 2 * number)
+        noisy = (clean + np.random.RandomState(number).normal(0, 12, clean.shape)).clip(0, 255).astype(np.uint8)
+        for path, pixels in {"burst/{}.jpg": noisy, "pairs/input/{}.png": noisy, "pairs/target/{}.png": clean}.items():
+            save(folder / path.format(number), pixels, quality=95)
+
+
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if examples(page)])
 @pytest.mark.slow
 def test_examples_run(cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "samples", "samples")
-    for path, left in {"photo.jpg": 0, "sharp.png": 99, "photos/a.jpg": 50, "photos/trip/b.png": 150}.items():
-        save(tmp_path / path, photo(48, 64, left=left))
-    if name == "training.md":  # large enough for a bundled recipe's patches
-        for path, left in {"photos/a.jpg": 50, "photos/trip/b.png": 150, "check/c.png": 0}.items():
-            save(tmp_path / path, photo(96, 96, 50, left))
-    save(tmp_path / "small.png", np.array(Image.open("sharp.png").reduce(4)))
+    stage(tmp_path, name)
     for language, text in examples(PAGES[name]):
         if language == "toml":
             (tmp_path / "recipe.toml").write_text(text)
@@ -41,10 +52,17 @@ def test_examples_run(cli, tmp_path, monkeypatch, name):
                 assert result.status == 0, (command, result.err)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[name].read_text(encoding="utf-8"))
-    assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
+    page = PAGES[name]
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
 
 
 def test_the_benchmarks_still_import():

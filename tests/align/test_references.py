@@ -11,6 +11,7 @@ from redetail.align.reference import Reference
 from redetail.degrade.steps import reduce
 from redetail.degrade.views import turned_view
 from redetail.evaluate.references import Trial
+from redetail.imaging.picture import Picture
 from redetail.metrics import psnr
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.restore.model import start
@@ -89,7 +90,9 @@ def test_a_digit_that_the_input_contradicts_is_not_taken():
 
 def test_matching_reports_progress_and_can_be_stopped():
     shares = []
-    start(redetail.load("atd-tiny-x4"), to_pixels(SMALL), None, [Reference(to_pixels(TARGET))], shares.append).result()
+    start(
+        redetail.load("atd-tiny-x4"), Picture(to_pixels(SMALL)), None, [Reference(to_pixels(TARGET))], shares.append
+    ).result()
     assert sum(shares) == pytest.approx(1) and len(shares) > 50
 
 

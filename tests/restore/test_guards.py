@@ -13,7 +13,7 @@ from redetail.imaging.read import read_photo
 from redetail.networks import build
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.ops.resize import resize
-from redetail.restore.guards import exposure_gain
+from redetail.restore.guards.exposure import Exposure
 from redetail.weights.card import Card
 from redetail.weights.format import write_weights
 from tests.helpers import SMALL, decibels, difference, photo, save, stirred
@@ -65,7 +65,7 @@ def test_a_dark_deep_picture_is_treated_as_a_bright_one(wild):
 
 def test_the_gain_clips_nothing_and_never_jumps():
     brightest = np.arange(1, 256)
-    shown = brightest * np.array([exposure_gain(np.full((1, 1, 1), level, np.uint8)) for level in brightest])
+    shown = brightest * np.array([Exposure(np.full((1, 1, 1), level, np.uint8)).gain for level in brightest])
     assert shown.max() <= 255 and np.abs(np.diff(shown)).max() < 1.5 and shown[5] > 100
 
 

@@ -10,8 +10,9 @@ from PIL import Image, ImageOps
 
 import redetail
 from redetail.imaging.jpeg import read_tables
+from redetail.imaging.picture import Picture
 from redetail.ops.pixels import to_tensor
-from redetail.restore.jpeg_bounds import bounded, was_coarser_before
+from redetail.restore.guards.jpeg_bounds import JpegBounds, was_coarser_before
 from redetail.restore.model import start
 from tests.helpers import decibels, photo
 
@@ -31,14 +32,14 @@ def test_jpeg_repair_never_makes_a_picture_worse(quality, subsampling, colourful
     if colourful:
         truth = np.dstack([photo(64, 64, left=left)[..., 1] for left in (20, 110, 200)])
     pixels, tables = as_jpeg(truth, quality=quality, subsampling=subsampling)
-    out = start(load("atd-tiny-dejpeg"), pixels, jpeg=tables).result()
+    out = start(load("atd-tiny-dejpeg"), Picture(pixels, jpeg=tables)).result()
     assert decibels(out, truth) > decibels(pixels, truth) + (0.3 if quality <= 30 else -0.05)
 
 
 def test_a_coarse_jpeg_that_was_cropped_and_saved_finely_is_still_repaired():
     truth = photo(130, 130, top=0, left=0)
     pixels, tables = as_jpeg(as_jpeg(truth, quality=20)[0][3:, 2:], quality=97)
-    run = start(load("atd-tiny-dejpeg"), pixels, jpeg=tables)
+    run = start(load("atd-tiny-dejpeg"), Picture(pixels, jpeg=tables))
     assert decibels(run.result(), truth[3:, 2:]) > decibels(pixels, truth[3:, 2:]) + 0.5 and "earlier" in run.notes[0]
     assert not was_coarser_before(*as_jpeg(truth, quality=20)) and not was_coarser_before(*as_jpeg(truth, quality=92))
 
@@ -57,6 +58,9 @@ def test_the_bounds_turn_with_the_picture(orientation):
         for plane in planes:
             plane.getexif()[0x0112] = orientation
         return torch.tensor(np.stack([ImageOps.exif_transpose(plane) for plane in planes]))
+
+    def bounded(result, image, tables, corner):
+        return JpegBounds(upright, tables).after(result, image, corner)
 
     wanted = to_tensor(stored) + 0.03 * torch.randn(3, 37, 45)
     expected = turned(bounded(wanted, to_tensor(stored), stored_tables, (0, 0)))

@@ -10,12 +10,15 @@ from hypothesis import strategies as st
 import redetail
 from redetail.backends import backend_of
 from redetail.backends.pytorch import TorchBackend
+from redetail.imaging.picture import Picture
 from redetail.ops.pixels import peak, to_tensor
 from redetail.restore.model import start
 from redetail.restore.tiles import Tiling, run_tiled
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
 from tests.helpers import SMALL, difference, photo, saved_model
+
+load = cache(redetail.load)
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +42,13 @@ def test_any_size_depth_channels_and_tile(plain, size, channels, dtype, tile):
     assert abs(out.mean(dtype=float) - pixels.mean(dtype=float)) < 0.01 * peak(dtype)
 
 
-@given(st.integers(1, 5000), st.integers(16, 600))
-def test_tiles_are_even_and_on_the_grid(length, size):
-    cuts = Tiling(size).cuts(length)
-    sides = np.diff(cuts)
-    assert (cuts[0], cuts[-1]) == (0, length) and all(cut % 16 == 0 for cut in cuts[:-1])
-    assert sides.min() > 0 and sides.max() <= size and sides.max() - sides.min() < 32
+@given(st.integers(1, 5000), st.integers(16, 600), st.sampled_from([8, 16]))
+def test_tiles_start_on_the_grid_and_all_but_the_last_are_alike(length, size, margin):
+    spans = Tiling(size, margin, margin // 2).spans(length, slice(0, length))
+    *others, last = sides = [span.seen.stop - span.seen.start for span in spans]
+    assert [row for span in spans for row in range(length)[span.finished]] == list(range(length))
+    assert all(span.seen.start % 16 == 0 for span in spans)
+    assert len(set(others)) <= 1 and last <= sides[0] <= size + 2 * margin
 
 
 def test_tiles_that_disagree_are_blended_gradually():
@@ -53,7 +57,7 @@ def test_tiles_that_disagree_are_blended_gradually():
             (1, rows.stop - rows.start, columns.stop - columns.start), float(rows.start + columns.start > 0)
         )
 
-    out = torch.cat(list(run_tiled(run, 64, 64, 1, Tiling(32))), 1)[0]
+    out = torch.cat(list(run_tiled(run, 96, 96, 1, Tiling(32))), 1)[0]
     assert (out[0, 0], out[-1, -1]) == (0, 1)
     assert max(out.diff(dim=0).abs().max(), out.diff(dim=1).abs().max()) <= 1 / 16 + 1e-6
 
@@ -96,7 +100,7 @@ def test_an_overflow_is_redone_in_fp32(tmp_path):
 def test_a_gpu_would_get_tiles_in_batches_and_then_one_at_a_time(tmp_path, monkeypatch):
     model, pixels = (
         redetail.load(saved_model(tmp_path / "m.safetensors", SMALL, 0.01), engine="torch"),
-        photo(20, 200, left=0),
+        photo(20, 208, left=0),
     )
     expected, batches, room = model(pixels, tile=32), [], 9
 
@@ -107,7 +111,7 @@ def test_a_gpu_would_get_tiles_in_batches_and_then_one_at_a_time(tmp_path, monke
 
     model.network.register_forward_pre_hook(count)
     monkeypatch.setattr("redetail.restore.restoration.backend_of", lambda _: TorchBackend(batch_pixels=3 * 20 * 48))
-    assert difference(model(pixels, tile=32), expected).max() <= 1 and (max(batches), sum(batches)) == (3, 7)
+    assert difference(model(pixels, tile=32), expected).max() <= 1 and batches == [3, 3]
     room = 1
     assert np.array_equal(model(pixels, tile=32), expected)
 
@@ -134,7 +138,6 @@ def test_tiles_shrink_when_memory_runs_out(plain_x2):
         (np.zeros((3, 8, 8), np.uint8), "HWC"),
         (np.zeros((0, 8)), "HWC"),
         (np.zeros((8, 8), int), "uint8"),
-        (np.full((8, 8), 200.0), "divide by 255"),
         (np.full((8, 8), np.nan), "finite"),
     ],
 )
@@ -150,12 +153,12 @@ def test_the_torch_engine_gives_an_ordinary_module():
 
 
 @settings(max_examples=8)
-@given(st.integers(0, 89), st.integers(0, 119), st.integers(1, 60), st.sampled_from([16, 48]))
+@given(st.integers(0, 89), st.integers(0, 119), st.integers(1, 60), st.sampled_from([32, 48]))
 def test_a_part_has_the_pixels_that_the_whole_has_there(top, left, side, tile):
     """The picture has a dark half, which alone would be brightened."""
     pixels, part = photo(90, 120, 50, 50), (slice(top, min(90, top + side)), slice(left, min(120, left + side)))
     pixels[:, :60] //= 12
-    restoration = start(redetail.load("atd-general", scale=2), pixels, tile)
+    restoration = start(load("atd-fast", scale=2), Picture(pixels), tile)
     enlarged = tuple(slice(2 * own.start, 2 * own.stop) for own in part)
     assert np.array_equal(restoration.result(part), whole_at(tile)[enlarged])
 
@@ -164,7 +167,7 @@ def test_a_part_has_the_pixels_that_the_whole_has_there(top, left, side, tile):
 def whole_at(tile):
     pixels = photo(90, 120, 50, 50)
     pixels[:, :60] //= 12
-    return redetail.load("atd-general", scale=2)(pixels, tile=tile)
+    return load("atd-fast", scale=2)(pixels, tile=tile)
 
 
 @pytest.mark.parametrize("scale", [1, 2, 3, 4])

@@ -15,10 +15,10 @@ from redetail.batch.outcome import Outcome
 from redetail.errors import InputError
 from redetail.imaging.jpeg import read_tables
 from redetail.imaging.photo import Photo
+from redetail.imaging.picture import Picture
 from redetail.imaging.read import read_photo
 from redetail.ops.pixels import Pixels, to_pixels
 from redetail.restore.guides import Matched
-from redetail.restore.highlights import Shoulder
 from redetail.restore.model import Loader, Model, check_references, start
 from redetail.restore.restoration import Restoration
 from redetail.restore.tiles import Place
@@ -59,22 +59,20 @@ class Restorer:
         return [own, *(file_digest(locate(name)) for name in beside)]
 
     def start(self, path: Path, photo: Photo, advance: Callable[[float], None] = lambda share: None) -> "Work":
-        options, shoulder = self._options, Shoulder.of(photo.pixels)
+        options, picture = self._options, Picture(photo.pixels, jpeg=read_tables(path), alpha=self._options.alpha)
         restoration = start(
-            self.model, shoulder.compressed(photo.pixels), options.tile, self._references, advance,
-            strength=options.strength, wrap=options.wrap, jpeg=read_tables(path) if self.model.scale == 1 else None,
-        )  # fmt: skip
+            self.model, picture, options.tile, self._references, advance, strength=options.strength, wrap=options.wrap
+        )
         restoration.notes[:0] = self._notes
-        return Work(restoration, shoulder)
+        return Work(restoration)
 
 
 @dataclass(frozen=True)
 class Work:
     restoration: Restoration
-    shoulder: Shoulder
 
     def strips(self, part: Place | None = None) -> Iterator[Pixels]:
-        return map(self.shoulder.expanded, self.restoration.strips(part))
+        return self.restoration.strips(part)
 
     def reported(self, outcome: Outcome) -> Outcome:
         """With what is known once the strips are done."""

@@ -11,6 +11,7 @@ from redetail.errors import InputError
 from redetail.evaluate.protocols import Protocol
 from redetail.evaluate.references import trials
 from redetail.imaging.layouts import Item
+from redetail.imaging.picture import Picture
 from redetail.metrics.features import FeatureDistance
 from redetail.ops.pixels import quantise, to_tensor
 from redetail.ops.resize import resize
@@ -52,19 +53,19 @@ class Scorer:
         if (model := self.model) is None:
             yield Row(item.name, untreated | beside), plain
             return
-        pixels = degraded.permute(1, 2, 0).numpy()
+        picture = Picture(degraded.permute(1, 2, 0).numpy(), jpeg=tables)
         if self.references is None:
-            output = _result(start(model, pixels, self.tile, strength=self.strength, jpeg=tables))
+            output = _result(start(model, picture, self.tile, strength=self.strength, as_it_is=True))
             yield Row(item.name, self._scores(output, target) | beside), output
             return
-        single = _result(start(without_reference(model), pixels, self.tile, strength=self.strength))
+        single = _result(start(without_reference(model), picture, self.tile, strength=self.strength))
         beside["single_image_psnr"] = self.protocol.scores(single, target)["psnr"]
         for trial in trials(self.references, items, index, target, self.seed):
             references = [Reference(photo) for photo in trial.photos]
-            restoration = start(model, pixels, self.tile, references, strength=self.strength)
+            restoration = start(model, picture, self.tile, references, strength=self.strength)
             output = _result(restoration)
             scores = self._scores(output, target)
-            scores["helped"] = restoration.assistance.share(*pixels.shape[:2])
+            scores["helped"] = restoration.assistance.share(*degraded.shape[1:])
             if isinstance(guide := restoration.assistance.guide, Matched):
                 scores["matched"] = guide.matches.share
                 if trial.turn:

@@ -33,8 +33,8 @@ def resize_axis(image: Tensor, axis: int, size: int) -> Tensor:
     """Resize along one axis, with antialiasing and mirrored borders."""
     step = image.shape[axis] / size
     stretch = max(step, 1.0)
-    centres = (torch.arange(size, dtype=torch.float64) + 0.5) * step - 0.5
-    taps = (centres - 2 * stretch).ceil()[:, None] + torch.arange(int(4 * stretch) + 1)
+    centres = (_positions(0, size, image) + 0.5) * step - 0.5
+    taps = (centres - 2 * stretch).ceil()[:, None] + _positions(0, int(4 * stretch) + 1, image)
     return _mix(image, axis, taps.long(), cubic((taps - centres[:, None]) / stretch))
 
 
@@ -45,15 +45,21 @@ def resize(image: Tensor, height: int, width: int) -> Tensor:
 def blur(image: Tensor, sigma: float) -> Tensor:
     """A Gaussian blur of [..., H, W] with mirrored borders."""
     reach = int(3 * sigma) + 1
-    return filtered(image, torch.exp(-0.5 * (torch.arange(-reach, reach + 1.0, dtype=torch.float64) / sigma) ** 2))
+    return filtered(image, torch.exp(-0.5 * (_positions(-reach, reach + 1, image) / sigma) ** 2))
 
 
 def filtered(image: Tensor, kernel: Tensor) -> Tensor:
     """Apply an odd-sized kernel, scaled to sum to 1, along both axes."""
     for axis in (-2, -1):
-        taps = torch.arange(image.shape[axis])[:, None] + torch.arange(len(kernel)) - len(kernel) // 2
+        centres, offsets = (torch.arange(count, device=kernel.device) for count in (image.shape[axis], len(kernel)))
+        taps = centres[:, None] + offsets - len(kernel) // 2
         image = _mix(image, axis, taps, kernel.expand_as(taps))
     return image
+
+
+def _positions(start: int, stop: int, image: Tensor) -> Tensor:
+    """On the image's device, so that nothing is uploaded; but MPS has no float64."""
+    return torch.arange(start, stop, dtype=torch.float64, device="cpu" if image.is_mps else image.device)
 
 
 def _mix(image: Tensor, axis: int, taps: Tensor, weights: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Keeps the colour that hides under transparent pixels from showing as a fringe."""
+"""Transparency: the colour that hides under it must not show as a fringe, and its outline must stay clean."""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -6,9 +6,14 @@ from torch import Tensor
 
 def spread_visible(colour: Tensor, weight: Tensor) -> Tensor:
     """Fill [C, H, W] wherever `weight` is 0 from the nearest visible pixels, by way of ever coarser means."""
-    visible = weight > 0
-    if visible.all() or not visible.any():
+    if weight.numel() == 1:
         return colour
     sums, weights = (F.avg_pool2d(x, 2, ceil_mode=True) for x in (colour * weight, weight))
     coarse = spread_visible(sums / weights.clamp(min=1e-20), weights)
-    return colour.where(visible, F.interpolate(coarse[None], colour.shape[1:], mode="bilinear")[0])
+    return colour.where(weight > 0, F.interpolate(coarse[None], colour.shape[1:], mode="bilinear")[0])
+
+
+def keep_clear(enlarged: Tensor, alpha: Tensor) -> Tensor:
+    """No part of a pixel can cover more than the whole pixel does, so what was clear stays clear."""
+    scale = enlarged.shape[1] // alpha.shape[1]
+    return enlarged.minimum(F.interpolate(alpha[None] * scale**2, scale_factor=scale)[0])

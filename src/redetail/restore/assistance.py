@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.align.burst import Burst, find_frames
@@ -11,6 +12,7 @@ from redetail.align.reference import Reference
 from redetail.networks.base import Network
 from redetail.ops.pixels import Pixels
 from redetail.restore.guides import Guide, guide_for
+from redetail.restore.tiles import Place
 
 HELPED = 0.2  # a pixel of which this much is the references' counts as helped
 LEAST_SHARE = 0.002  # of the picture
@@ -44,6 +46,23 @@ class Assistance:
         burst = find_frames(pixels, similar, lambda done: advance(done * share))
         others = [reference for reference in references if reference not in burst.aligned]
         return cls(references, burst, guide_for(taker, pixels, others, scale, lambda done: advance(done * (1 - share))))
+
+    def restored(
+        self, run: Callable[[Tensor, list[Tensor]], Tensor], images: Tensor, places: list[Place]
+    ) -> tuple[Tensor, Tensor]:
+        """The results for a batch of tiles, and the merged tiles that `run(images, guidance)` made them from."""
+        if not self.references:
+            return run(images, []), images
+        merged = torch.stack([self.burst.merged(*pair) for pair in zip(images, places, strict=True)])
+        guidance = [torch.stack(parts) for parts in zip(*map(self.guide.inputs, places), strict=True)]
+        results = []
+        for index, (result, place) in enumerate(zip(run(merged, guidance), places, strict=True)):
+            if self.burst.frames and (soft := self.burst.left_soft(place)).any():
+                # Amid sharp surroundings the network would leave these places blurred, so the input gives them.
+                alone = run(images[index, None], [part[index, None] for part in guidance])[0]
+                result = result.lerp(alone, F.interpolate(soft[None, None], result.shape[1:], mode="bilinear")[0])
+            results.append(self.guide.improved(result, merged[index], place, lambda x: run(x[None], [])[0]))
+        return torch.stack(results), merged
 
     def taken(self) -> dict[Reference, Tensor]:
         """For each pixel of the input that has been done, from 0 to 255: how much each reference gave."""

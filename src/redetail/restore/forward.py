@@ -1,5 +1,6 @@
 """Gives a network a batch in the form that it takes, and makes sure of what comes back."""
 
+import threading
 from collections.abc import Callable
 
 import torch
@@ -10,26 +11,29 @@ from redetail.errors import InputError
 from redetail.networks.base import Network
 from redetail.ops.pixels import grey, with_channels
 
+Note = Callable[[str], None]
 
-@torch.no_grad()
-def forward(network: Network, images: Tensor, guidance: list[Tensor], note: Callable[[str], None]) -> Tensor:
-    """`images` is [B, 1 or 3, H, W], and the result has as many channels."""
-    channels = network.config.channels
-    if images.shape[1] > channels:
-        note("the model is grey, so red, green and blue were restored one by one")
-        return torch.cat([_finite(network, [planes], note) for planes in images.split(1, 1)], 1)
-    result = _finite(network, [with_channels(images, channels), *guidance], note)
-    return grey(result) if images.shape[1] == 1 else result
+_CHANGING_PRECISION = threading.Lock()
 
 
-def _finite(network: Network, inputs: list[Tensor], note: Callable[[str], None]) -> Tensor:
-    weight, precision = next(network.parameters()), backend_of(network).precision
-    inputs = [tensor.to(weight) for tensor in inputs]
-    result: Tensor = network(*inputs).float().cpu()
-    if not result.sum().isfinite() and precision != "fp32":
+def forward(network: Network, images: Tensor, guidance: list[Tensor], note: Note) -> Tensor:
+    """`images` is [B, 1 or 3, H, W]. The result has as many channels, lies on the same device, and is finite."""
+    result, precision = unchecked(network, images, guidance, note), backend_of(network).precision
+    if precision != "fp32" and not result.sum().isfinite():
         note(f"{precision} overflowed, so some tiles were redone in fp32")
-        with in_fp32(network):
-            result = network(*inputs).float().cpu()
+        with _CHANGING_PRECISION, in_fp32(network):
+            result = unchecked(network, images, guidance, note)
     if not result.sum().isfinite():
         raise InputError("the model gives numbers that are not finite, even in fp32; try another model")
     return result
+
+
+@torch.no_grad()
+def unchecked(network: Network, images: Tensor, guidance: list[Tensor], note: Note) -> Tensor:
+    """As `forward`, but the result may have overflowed, since nothing here waits for the device."""
+    channels, weight = network.config.channels, next(network.parameters())
+    if images.shape[1] > channels:
+        note("the model is grey, so red, green and blue were restored one by one")
+        return torch.cat([unchecked(network, planes, [], note) for planes in images.split(1, 1)], 1)
+    result: Tensor = network(*(x.to(weight) for x in (with_channels(images, channels), *guidance))).to(images)
+    return grey(result) if images.shape[1] == 1 else result

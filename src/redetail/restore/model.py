@@ -1,25 +1,28 @@
 """`redetail.load`, and the model that it gives."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import ArrayLike
+import torch
+from PIL import Image
 
 from redetail.align.reference import Reference
 from redetail.backends import DTYPES, choose_backend, choose_device, prepare
 from redetail.errors import require
-from redetail.imaging.jpeg import JpegTables
+from redetail.imaging.arrays import as_given, is_tensor, picture_of
+from redetail.imaging.picture import Picture
+from redetail.imaging.spaces import WorkingSpace
 from redetail.networks.base import Network
-from redetail.ops.pixels import Pixels
 from redetail.ops.precision import fp32_by_default
 from redetail.restore.assistance import Assistance
 from redetail.restore.restoration import Restoration, Treatment
 from redetail.restore.tiles import DEFAULT_TILE, GRID, Tiling
-from redetail.tasks import GENERAL_MODEL
+from redetail.tasks import FAST_MODEL, GENERAL_MODEL
 from redetail.weights.card import Card
 from redetail.weights.catalogue import alpha_companion, companion
 from redetail.weights.format import write_checked
@@ -28,6 +31,8 @@ from redetail.weights.other_architectures import OtherNetwork
 from redetail.weights.reading import read_checkpoint
 
 MATCHING = 0.5  # the share of a photo's progress that finding its matches counts for
+
+_OPENING = threading.Lock()
 
 
 @dataclass(repr=False, eq=False)
@@ -49,7 +54,7 @@ class Model:
     scale: int
     assumed: str
     card: Card  # with no guards, if they were left out
-    _scales: tuple[int, ...]  # all that its file has
+    scales: tuple[int, ...]  # all that its file has
     _loader: "Loader"  # for the models that work beside it
 
     def __repr__(self) -> str:
@@ -57,33 +62,51 @@ class Model:
 
     def __call__(
         self,
-        pixels: ArrayLike,
-        ref: Sequence[ArrayLike] | None = None,
+        pixels: Any,
+        ref: Any = None,
         *,
         tile: int | None = None,
         strength: float = 1.0,
         wrap: bool = False,
-    ) -> Pixels:
-        """Restore HW or HWC pixels: uint8, uint16, or float in 0..1. The same type and channels come back.
+        alpha: Literal["transparency", "data"] = "transparency",
+        on_progress: Callable[[float], None] | None = None,
+    ) -> Any:
+        """Restore a PIL image, an HW or HWC array, or a CHW or NCHW tensor. The same kind of thing comes back.
 
-        A second or fourth channel is alpha. `ref` holds other photos of the scene: frames of a burst, or sharper ones.
-        `tile` is the side of the pieces that a large image is cut into; 0 is one piece. `strength` goes from 0, which
-        removes nothing, to 1. With `wrap`, opposite edges meet, as in a tileable texture.
+        Args:
+            pixels: uint8, uint16 or float. A second or fourth channel is alpha.
+            ref: One or more other photos of the scene: frames of a burst, or sharper ones.
+            tile: The side of the pieces that a large image is cut into; 0 is one piece.
+            strength: From 0, which removes nothing, to 1.
+            wrap: Opposite edges meet, as in a tileable texture.
+            alpha: "data" if it is no transparency, so that the colour under it counts.
+            on_progress: Hears the finished share of the work, from 0 to 1. What it raises stops the work.
         """
-        image = _checked(pixels, "pixels")
-        photos = [ref] if isinstance(ref, np.ndarray) and ref.ndim < 4 else list(() if ref is None else ref)
-        references = [Reference(_checked(photo, "a reference"), f"reference {i}") for i, photo in enumerate(photos, 1)]
-        check_references(self, len(references))
+        require(alpha in ("transparency", "data"), f'alpha must be "transparency" or "data", not {alpha!r}')
+        is_batch = is_tensor(pixels) and pixels.ndim == 4
+        images, results, done = list(pixels) if is_batch else [pixels], [], 0.0
+        require(images, "pixels must not be an empty batch")
+
+        def advance(share: float) -> None:
+            nonlocal done
+            done += share / len(images)
+            if on_progress:
+                on_progress(min(1.0, done))
+
         with fp32_by_default():
-            restoration = start(self, image, tile, references, strength=strength, wrap=wrap)
-            result = restoration.result()
-        for note in restoration.notes:
-            warnings.warn(note, stacklevel=2)
-        return result[..., 0] if np.ndim(pixels) == 2 else result
+            references = _references(ref)
+            check_references(self, len(references))
+            for image in images:
+                picture = replace(picture_of(image), alpha=alpha)
+                restoration = start(self, picture, tile, references, advance, strength=strength, wrap=wrap)
+                results.append(as_given(image, restoration.result()))
+                for note in (*picture.notes, *restoration.notes):
+                    warnings.warn(note, stacklevel=2)
+        return torch.stack(results) if is_batch else results[0]
 
 
 def load(
-    model: str | os.PathLike[str] = GENERAL_MODEL,
+    model: str | os.PathLike[str] | None = None,
     device: str = "auto",
     precision: str = "auto",
     engine: str = "auto",
@@ -91,8 +114,9 @@ def load(
     group_size: int | None = None,
     scale: int | None = None,
     guards: bool = True,
+    fast: bool = False,
 ) -> Model:
-    """Open a catalogue name, a checkpoint file, or `hf://owner/repo/file`.
+    """Open a catalogue name, a checkpoint file, or `hf://owner/repo/file`. By default, "atd-general".
 
     Args:
         device: "auto", or a torch device such as "cpu", "cuda:1" or "mps".
@@ -101,10 +125,12 @@ def load(
         group_size: The paper's n_s, for a checkpoint that was trained with an unusual one.
         scale: For a model that has several, as "atd-general" has 1 to 4. By default its usual one.
         guards: False leaves out the steps that the model's card names around its network.
+        fast: Open "atd-fast", as `--fast` does.
     """
+    require(not (fast and model), "fast chooses a model, so name none with it")
     loader = Loader(device, precision, engine, guards)
     with fp32_by_default():
-        loaded = loader.open(model, scale, group_size)
+        loaded = loader.open(model or (FAST_MODEL if fast else GENERAL_MODEL), scale, group_size)
     require(scale in (None, loaded.scale), f"{loaded.name} has no ×{scale}; it works at ×{loaded.scale}")
     for note in loader.notes:
         warnings.warn(note, stacklevel=2)
@@ -136,8 +162,9 @@ class Loader:
 
     def open(self, name: str | os.PathLike[str], scale: int | None = None, group_size: int | None = None) -> Model:
         """A model that lacks that scale keeps its own."""
-        if (key := (name, scale, group_size)) not in self._opened:
-            self._opened[key] = self._read(name, scale, group_size)
+        with _OPENING, torch.inference_mode(False):  # parameters made in inference mode could not be packed or trained
+            if (key := (name, scale, group_size)) not in self._opened:
+                self._opened[key] = self._read(name, scale, group_size)
         return self._opened[key]
 
     def _read(self, name: str | os.PathLike[str], wanted: int | None, group_size: int | None) -> Model:
@@ -159,25 +186,46 @@ class Loader:
 
 def start(
     model: Model,
-    pixels: Pixels,
+    picture: Picture,
     tile: int | None = None,
     references: Sequence[Reference] = (),
     advance: Callable[[float], None] = lambda share: None,
     *,
     strength: float = 1.0,
     wrap: bool = False,
-    jpeg: JpegTables | None = None,
+    as_it_is: bool = False,
 ) -> Restoration:
-    """Aligns the references, if there are any. `jpeg` holds the tables of the file that `pixels` came from."""
+    """Measures the picture, and aligns the references if there are any.
+
+    With `as_it_is`, the network gets the very values, so the papers' unclipped noise is not taken for highlights.
+    """
     require(not (references and wrap), "wrapped edges cannot be used with a reference")
+    space = WorkingSpace.of(picture)
+    shown, decode = (picture, np.asarray) if as_it_is else (space.encode(picture), space.decode)
     worker = without_reference(model) if model.network.config.kind == "blender" else model
-    treatment, tiling = Treatment(worker.card.guards, strength, jpeg), _tiling(worker.network, tile, wrap)
-    assistance, rest = Assistance(), 1.0
+    treatment = Treatment(
+        worker.card.guards,
+        strength,
+        jpeg=shown.jpeg if model.scale == 1 else None,
+        wrap=picture.wraps if any(picture.wraps) and not references else (wrap, wrap),
+        alpha_hides=picture.alpha == "transparency",
+    )
+    tiling, assistance, rest = _tiling(worker.network, tile), Assistance(), 1.0
     if references:
-        assistance = Assistance.find(pixels, references, _taker(model), model.scale, lambda x: advance(x * MATCHING))
+        taker = _taker(model)
+        assistance = Assistance.find(shown.pixels, references, taker, model.scale, lambda x: advance(x * MATCHING))
         rest -= MATCHING
-    for_alpha = _alpha_network(worker) if pixels.shape[2] in (2, 4) and model.scale > 1 else None
-    return Restoration(worker.network, pixels, tiling, treatment, assistance, lambda x: advance(x * rest), for_alpha)
+    for_alpha = _alpha_network(worker) if picture.has_alpha and model.scale > 1 else None
+    return Restoration(
+        worker.network,
+        shown.pixels,
+        tiling,
+        treatment,
+        assistance,
+        lambda x: advance(x * rest),
+        for_alpha,
+        space.decode,
+    )
 
 
 def check_references(model: Model, count: int) -> None:
@@ -205,23 +253,15 @@ def _taker(model: Model) -> Network | None:
     return model._loader.open(companion(model.card.companions.references).name).network if model.scale > 1 else None
 
 
-def _tiling(network: Network, tile: int | None, wrap: bool) -> Tiling:
+def _tiling(network: Network, tile: int | None) -> Tiling:
     if tile is None:
         tile = 0 if isinstance(network, OtherNetwork) and network.dislikes_tiles else DEFAULT_TILE
-    margin = GRID // 2 if network.config.multiple <= GRID // 2 else GRID  # a narrower one would shift the windows
-    return Tiling(tile, margin, margin // 2, wrap)
+    has_small_windows = network.config.multiple // getattr(network.config, "stem", 1) <= GRID // 2
+    margin = GRID // 2 if has_small_windows else GRID
+    return Tiling(tile, margin, margin // 2)
 
 
-def _checked(pixels: ArrayLike, name: str) -> Pixels:
-    image = np.asarray(pixels)
-    require(
-        image.ndim in (2, 3) and image.size and np.atleast_3d(image).shape[2] <= 4,
-        f"{name} must be HW, or HWC with 1 to 4 channels, not of shape {image.shape}",
-    )
-    if image.dtype.kind == "f":
-        require(np.isfinite(image).all(), f"{name} must be finite")
-        # Unclipped noise may stray past 0..1, but not as far as an image in 0..255 does.
-        require(np.abs(image).max() < 8, f"{name} must lie in 0..1 as floats; divide by 255, or pass uint8")
-    else:
-        require(image.dtype.name in ("uint8", "uint16"), f"{name} must be uint8, uint16 or float, not {image.dtype}")
-    return np.atleast_3d(image)
+def _references(ref: Any) -> list[Reference]:
+    is_one = isinstance(ref, Image.Image) or getattr(ref, "ndim", 4) < 4
+    photos = [] if ref is None else [ref] if is_one else list(ref)
+    return [Reference(picture_of(photo, "a reference").pixels, f"reference {i}") for i, photo in enumerate(photos, 1)]

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from redetail.ops.resize import resize
-from redetail.restore.guards import keep_flat
+from redetail.restore.guards.surroundings import keep_flat
 
 PASSES = 2
 

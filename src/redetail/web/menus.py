@@ -25,7 +25,7 @@ class Menus:
         self._locations = {name: name for name in self.models}
         for location in extra_models:
             extra = load(location, "cpu")
-            scales = sorted(extra._scales)
+            scales = sorted(extra.scales)
             is_free = self._locations.get(extra.name, location) == location
             name = extra.name if is_free else f"{extra.name} ({len(self.models)})"
             self.models[name] = _described(name, extra.task, extra.scale, scales, "")

@@ -11,7 +11,7 @@ from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL
 HEADER_KEY = "redetail"
 VERSION = 3
 
-Guard = Literal["exposure", "focus", "surroundings", "jpeg-bounds"]  # see `restore/guards.py`
+Guard = Literal["exposure", "focus", "surroundings", "jpeg-bounds"]  # see `restore/guards`
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from redetail.imaging.jpeg import BLOCK, JpegTables
 from redetail.ops.pixels import Pixels, grey, to_tensor
+from redetail.restore.guards.step import Corner, Step
 
 EXAMINED = 1024  # the side of the part that is searched for older blocks
 PLAIN_BLOCKS = 2.0  # levels, as at quality 30 or so; fainter ones are in many a good original
@@ -19,6 +20,29 @@ _TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0
 _FREQUENCIES = torch.arange(BLOCK)[:, None]
 _DCT = torch.cos((torch.arange(BLOCK) + 0.5) * _FREQUENCIES * math.pi / BLOCK) * (2 - (_FREQUENCIES == 0) * 1.0).sqrt()
 _DCT = _DCT.float() / BLOCK**0.5
+
+
+class JpegBounds(Step):
+    def __init__(self, colour: Pixels, jpeg: JpegTables | None = None) -> None:
+        self._tables = jpeg
+        if jpeg and was_coarser_before(colour, jpeg):
+            self._tables = None
+            self.note = "it shows the blocks of an earlier, coarser JPEG, so its own tables did not limit the repair"
+        to_planes = _TO_YCBCR if colour.shape[2] == 3 else torch.ones(1, 1)
+        steps = [torch.from_numpy(table) for table in jpeg.steps[: len(to_planes)]] if jpeg else []
+        self._matrices = [_DCT, to_planes, to_planes.inverse(), *steps]
+
+    def after(self, result: Tensor, image: Tensor, corner: Corner) -> Tensor:
+        if (tables := self._tables) is None:
+            return result
+        self._matrices = [matrix.to(image.device) for matrix in self._matrices]
+        dct, to_planes, from_planes, *steps = self._matrices
+        changes = torch.einsum("pc,chw->phw", to_planes, result - image) * 255
+        start = (corner[0] + tables.offset[0], corner[1] + tables.offset[1])
+        allowed = torch.zeros_like(changes)
+        for index, (table, sampling) in enumerate(zip(steps, tables.sampling, strict=False)):
+            allowed[index] = _bounded_plane(changes[index], dct, table, sampling, start)
+        return image + torch.einsum("cp,phw->chw", from_planes, allowed) / 255
 
 
 def was_coarser_before(colour: Pixels, tables: JpegTables) -> bool:
@@ -38,18 +62,7 @@ def _blockiness(levels: Tensor) -> float:
     return float(means.max() - means.median())
 
 
-def bounded(result: Tensor, image: Tensor, tables: JpegTables, corner: tuple[int, int]) -> Tensor:
-    """`image` is the [C, H, W] part of a decoded JPEG that starts at `corner`, and `result` its repair."""
-    matrix = _TO_YCBCR if len(image) == 3 else image.new_ones(1, 1)
-    changes = torch.einsum("pc,chw->phw", matrix, result - image) * 255
-    start = (corner[0] + tables.offset[0], corner[1] + tables.offset[1])
-    allowed = torch.zeros_like(changes)
-    for index, (steps, sampling) in enumerate(zip(tables.steps[: len(image)], tables.sampling, strict=False)):
-        allowed[index] = _bounded_plane(changes[index], torch.from_numpy(steps), sampling, start)
-    return image + torch.einsum("cp,phw->chw", matrix.inverse(), allowed) / 255
-
-
-def _bounded_plane(change: Tensor, steps: Tensor, sampling: tuple[int, int], start: tuple[int, int]) -> Tensor:
+def _bounded_plane(change: Tensor, dct: Tensor, steps: Tensor, sampling: tuple[int, int], start: Corner) -> Tensor:
     height, width = change.shape
     block_height, block_width = (BLOCK * factor for factor in sampling)
     top, left = start[0] % block_height, start[1] % block_width
@@ -61,12 +74,12 @@ def _bounded_plane(change: Tensor, steps: Tensor, sampling: tuple[int, int], sta
         samples = blocks.expand(-1, -1, BLOCK, BLOCK).transpose(1, 2).flatten(2).flatten(0, 1)
         return samples.repeat_interleave(sampling[0], 0).repeat_interleave(sampling[1], 1)
 
-    wanted = _DCT @ blocks @ _DCT.T / steps
+    wanted = dct @ blocks @ dct.T / steps
     trust = 1 / (1 + (wanted.square().mean((2, 3), keepdim=True) / DOUBT**2).square())
     kept = wanted.clamp(-REACH, REACH) * trust * _worth(steps)
     # Where a plane is stored smaller than the picture, its finer detail is in no coefficient, and has no bound.
     finer = (padded[0] - as_plane(blocks)) * as_plane(trust) * _worth(steps.mean())
-    return (as_plane(_DCT.T @ (kept * steps) @ _DCT) + finer)[top : top + height, left : left + width]
+    return (as_plane(dct.T @ (kept * steps) @ dct) + finer)[top : top + height, left : left + width]
 
 
 def _worth(steps: Tensor) -> Tensor:

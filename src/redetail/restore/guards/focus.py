@@ -9,14 +9,45 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from redetail.imaging.jpeg import JpegTables
 from redetail.ops.pixels import Pixels, grey, ramp, to_tensor
-from redetail.ops.resize import blur
+from redetail.ops.resize import blur, resize_axis
+from redetail.restore.guards.step import Corner, Step
 
 # Sharpness is the energy of fine slopes over that of coarse ones. An edge with a blur of 1 pixel has about 1.9.
 FOCUSED = (2.3, 2.9)  # between these, for its sharpest parts, a picture comes to count as focused
 SOFT = (2.4, 1.85)  # and between these, a place in it as out of focus
 SHARPEST = 0.88  # the quantile of its textured parts that stands for the sharpest; a caption alone is too few
 PATCH, MOST_PATCHES = 96, 12  # each way
+
+
+class Focus(Step):
+    def __init__(self, colour: Pixels, jpeg: JpegTables | None = None) -> None:
+        self._focus = focus_of(colour)
+
+    def after(self, result: Tensor, image: Tensor, corner: Corner) -> Tensor:
+        """Takes back the sharpening of whatever is soft in `image`, and not the cleaning."""
+        if not self._focus:
+            return result
+        (channels, height, width), scale = image.shape, result.shape[1] // image.shape[1]
+        weight = self._focus * _softness(image)
+        if weight.is_cpu and weight.max() < 0.004:
+            return result
+        # The large picture is touched in whole rows, which is several times as quick as in squares.
+        blocks = result.view(channels, height, scale, width * scale)
+        soft = blur(F.avg_pool1d(blocks.mean(2), scale), 0.8)
+        if scale > 1:
+            soft = resize_axis(resize_axis(soft, 2, width * scale), 1, height * scale)
+        weight = F.interpolate(weight[None], scale_factor=(2, 2 * scale), mode="bilinear")[0]
+        blocks.lerp_(soft.unflatten(1, (height, scale)), weight[:, :height, None, : width * scale])
+        return result
+
+
+def _softness(image: Tensor) -> Tensor:
+    """From 0 to 1, for each 2×2 pixels. What is flat has nothing to take back, and may hold faint detail."""
+    fine, coarse = (blur(F.avg_pool2d(x.mean(1), 2, ceil_mode=True), 1.5) for x in _slopes(grey(image)[None]))
+    sharpness = F.max_pool2d(fine / (coarse + (0.5 / 255) ** 2), 3, 1, 1)
+    return blur(ramp(sharpness, *SOFT) * ramp(coarse.sqrt(), 0.3 / 255, 0.8 / 255), 0.8)
 
 
 def focus_of(colour: Pixels) -> float:
@@ -33,23 +64,6 @@ def focus_of(colour: Pixels) -> float:
     textured = coarse >= coarse.quantile(0.6, 1, keepdim=True)
     sharpness = (fine / (coarse + (1.5 / 255) ** 2)).where(textured, torch.nan).nanquantile(SHARPEST, 1)
     return float(ramp(sharpness.min(), *FOCUSED))
-
-
-def keep_blur(result: Tensor, image: Tensor, focus: float) -> Tensor:
-    """Takes back the sharpening of whatever is soft in `image`, and not the cleaning. Both are [C, H, W]."""
-    fine, coarse = (blur(F.avg_pool2d(x.mean(1), 2, ceil_mode=True), 1.5) for x in _slopes(grey(image)[None]))
-    sharpness = F.max_pool2d(fine / (coarse + (0.5 / 255) ** 2), 3, 1, 1)
-    # What is flat has nothing to take back, and may hold faint detail.
-    weight = blur(focus * ramp(sharpness, *SOFT) * ramp(coarse.sqrt(), 0.3 / 255, 0.8 / 255), 0.8)
-    if weight.max() < 0.004:
-        return result
-    scale, (_, height, width) = result.shape[1] // image.shape[1], result.shape
-    soft = blur(F.avg_pool2d(result, scale), 0.8)
-    if scale > 1:  # `antialias` picks torch's separable code, which is a little softer and three times as quick
-        soft = F.interpolate(soft[None], scale_factor=scale, mode="bicubic", antialias=True)[0]
-    return result.lerp_(
-        soft, F.interpolate(weight[None], scale_factor=2 * scale, mode="bilinear")[0, :, :height, :width]
-    )
 
 
 def _slopes(luma: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from PIL.ExifTags import IFD, Base
 
 import redetail
 from redetail.imaging.read import read_photo
-from redetail.restore.highlights import Shoulder
+from redetail.imaging.spaces import Shoulder
 from tests.batch.mixed import counts
 from tests.helpers import COMMAND, photo, save
 
@@ -115,7 +115,7 @@ def test_the_shared_hdr_file_keeps_its_mean(cli, shared, tmp_path):
 @pytest.mark.parametrize("brightest", [1, 1.001, 1.7, 60_000])
 def test_the_shoulder_can_be_undone_and_starts_gently(brightest):
     pixels = np.geomspace(1e-3, brightest, 200, dtype=np.float32)[:, None, None]
-    shoulder = Shoulder.of(pixels)
+    shoulder = Shoulder.up_to(brightest)
     shown = shoulder.compressed(pixels)
     assert shown.max() == pytest.approx(1, abs=1e-4) and np.allclose(shoulder.expanded(shown), pixels, rtol=1e-4)
     assert np.abs(shown - pixels).max() <= brightest - 1 + 1e-4

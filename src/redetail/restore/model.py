@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -224,7 +225,7 @@ def start(
         assistance,
         lambda x: advance(x * rest),
         for_alpha,
-        space.decode,
+        decode,
     )
 
 

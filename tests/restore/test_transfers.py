@@ -1,6 +1,7 @@
 """The picture stays on the device. The meta device stands in for a card: it refuses to mix with the host's tensors."""
 
 from io import BytesIO
+from itertools import count
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import redetail
 from redetail.imaging.jpeg import read_tables
 from redetail.restore.restoration import Restoration, Treatment
 from redetail.restore.tiles import Tiling
-from tests.helpers import SMALL, photo, saved_model
+from tests.helpers import SMALL, difference, photo, saved_model
 
 aten = torch.ops.aten
 
@@ -68,3 +69,20 @@ def test_a_jpeg_repair_also_sends_its_tables_once():
     treatment = Treatment(("jpeg-bounds",), jpeg=read_tables(BytesIO(file.getvalue())))
     one, two = (transfers(network.to("meta"), photo(32, width), Tiling(16), treatment) for width in (32, 64))
     assert one == two and [way for way, _ in one].count("down") == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize(("name", "gain"), [("atd-general", np.uint8(1)), ("atd-fast", np.uint16(257))])
+def test_a_card_gives_what_the_processor_gives(name, gain):
+    pixels = np.dstack([photo(90, 120), np.where(photo(90, 120)[..., 0] > 150, 255, 0)]).astype(np.uint8) * gain
+    card, host = (redetail.load(name, device, "fp32")(pixels, tile=48, strength=0.7) for device in ("cuda", "cpu"))
+    assert card.dtype == pixels.dtype and difference(card, host).mean() < 0.1 * gain
+
+
+def test_an_overflow_in_a_later_row_is_redone_from_there(plain_x2):
+    model, pixels, shares = redetail.load(plain_x2), photo(96, 32), []
+    expected, passes = model(pixels, tile=32), count()
+    model.network.register_forward_hook(lambda _, inputs, result: result / (next(passes) != 1))
+    assert np.array_equal(model(pixels, tile=32, on_progress=shares.append), expected)
+    assert next(passes) > 3 and shares == sorted(shares) and shares[-1] == pytest.approx(1)

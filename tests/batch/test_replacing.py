@@ -1,5 +1,6 @@
 """The rule for what may be replaced, case by case."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from PIL.ExifTags import IFD, Base
 
 import redetail
 from redetail.imaging.stamp import read_stamp
+from redetail.weights.locate import locate
 from tests.batch.mixed import counts
 from tests.helpers import photo, save, tree
 
@@ -148,3 +150,43 @@ def test_two_runs_at_once_share_the_work(plain_x2, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         assert all(sorted(pair) == ["done", "skipped"] for pair in zip(*pool.map(run, range(2)), strict=True))
     assert tree(tmp_path / "out") == tree(tmp_path / "alone")
+
+
+@pytest.mark.parametrize("need", ["--ref", "-m"])
+def test_a_result_whose_references_or_weights_are_not_at_hand_is_kept(cli, plain_x2, photos, tmp_path, need):
+    call, out = ("upscale", photos / "a.jpg", "-s", 2), photos / "a_x2.jpg"
+    given = {"--ref": photos / "trip", "-m": plain_x2}[need]
+    cli(*call, need, given, "--quality", 80)
+    assert "kept" not in cli(*call, need, given).err
+    needy = out.read_bytes()
+    assert "kept as a_x2.earlier-1.jpg" in cli(*call).err and (photos / "a_x2.earlier-1.jpg").read_bytes() == needy
+    for flags in (("--fast",), (need, given), ()):  # bundled models are at hand, and one copy is enough
+        assert "redone" in cli(*call, *flags).err
+    assert len(list(photos.glob("*earlier*"))) == 1
+
+
+def test_a_write_protected_result_is_never_replaced(upscale, photos):
+    upscale(photos / "a.jpg", "-o", out := photos / "out.png")
+    out.chmod(0o444)
+    before = tree(photos)
+    assert upscale(photos / "a.jpg", "-o", out).status == 0
+    for flags in (("--outscale", 3), ("--overwrite",)):
+        upscale(photos / "a.jpg", "-o", out, *flags).refused(1, out, "write-protected")
+    assert tree(photos) == before
+
+
+def test_the_stamp_covers_the_scale_and_the_model_for_alpha(cli, photos, tmp_path, monkeypatch):
+    copy = shutil.copy(locate("atd-general"), tmp_path / "mine.safetensors")
+    call = "upscale", photos / "a.jpg", "-m", copy, "--width", 50, "--json", "-s"
+    assert [cli(*call, scale).json["done"] for scale in (2, 2, 3)] == [1, 0, 1]
+    monkeypatch.setattr("redetail.batch.choose.alpha_companion", lambda card, scale: "atd-tiny-x4")
+    assert cli(*call, 3).json["done"] == 1
+
+
+def test_sheets_and_results_are_passed_over_in_a_folder_but_not_when_named(upscale, cli, plain_x2, photos, tmp_path):
+    source = photos / "a.jpg"
+    cli("preview", source, "-m", plain_x2, "--strength", 1)
+    upscale(source)
+    assert counts(upscale(photos, "-o", tmp_path / "folder", "--json")) == {"done": 2, "ignored": 2}
+    assert counts(upscale(photos / "a*", "-o", tmp_path / "named", "--json")) == {"done": 3}
+    assert counts(upscale(photos / "*.jpg", "--overwrite", "--json")) == {"done": 1, "ignored": 1}

@@ -1,5 +1,7 @@
+import itertools
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from PIL import Image
 
 import redetail
 from redetail import errors
-from redetail.cli import app
+from redetail.cli import app, progress
 from tests.helpers import difference, photo, save
 
 
@@ -61,7 +63,14 @@ def test_the_public_names():
         ("upscale --device abacus", "abacus"),
         ("upscale --precision int8", "int8"),
         ("upscale --engine native --precision fp16", "native engine cannot run"),
-        ("upscale --format gif", "does not write"),
+        ("upscale --format heic", "does not write"),
+        ("upscale --fast -m atd-tiny-x4", "not both"),
+        ("denoise --fast", "--fast"),
+        ("upscale --skip-larger", "needs --width"),
+        ("upscale --paper 10x15", "10x15cm"),
+        ("upscale --paper A4 --width 9", "only one"),
+        ("upscale --alpha gloss", "transparency or data"),
+        ("restore --dust-map", "needs --dust"),
         ("upscale --shard 4/4", "4/4"),
         ("upscale -o out.jxl", "does not write"),
         ("upscale --device meta", "meta"),
@@ -72,6 +81,22 @@ def test_the_public_names():
 def test_a_wrong_call_gets_one_line_and_status_2(cli, tmp_path, arguments, cause):
     cli(*arguments.split(), save(tmp_path / "a.png", photo())).refused(2, cause)
     assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("arguments", ["upscale a.png -s 5", "upscale a.png --sharpen", "eval absent"])
+def test_a_wrong_call_prints_json_too(cli, arguments):
+    result = cli(*arguments.split(), "--json")
+    assert result.json == {"error": result.err.removeprefix("redetail: ").strip(), "status": result.status}
+
+
+@pytest.mark.parametrize(
+    ("call", "seconds", "hints"),
+    [("restore", 16, 1), ("restore", 14, 0), ("restore --fast", 99, 0), ("denoise", 99, 0)],
+)
+def test_a_long_run_on_the_cpu_mentions_fast_once(cli, tmp_path, monkeypatch, call, seconds, hints):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=itertools.count(0, seconds).__next__))
+    result = cli(*call.split(), save(tmp_path / "a.png", photo(16, 96)), "--tile", 16, "--device", "cpu")
+    assert result.status == 0 and result.err.count("--fast") == hints
 
 
 def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch, tmp_path):

@@ -13,9 +13,10 @@ from typer import Argument, Exit, Option
 
 from redetail.cli import flags
 from redetail.errors import UsageError, require
-from redetail.tasks import Task
+from redetail.tasks import TASKS, Task
 
 if TYPE_CHECKING:
+    from redetail.batch.options import Options
     from redetail.batch.outcome import Outcome
 
 Length = Annotated[str | None, Option(help="Resample the result to this: pixels, or 15cm, 150mm, 6in.")]
@@ -124,19 +125,21 @@ def _restore(
     from redetail.batch.options import Options
     from redetail.batch.pipes import is_stream
     from redetail.cli.display import print_json, progress_bar
+    from redetail.cli.progress import ProgressLine
 
     if not (part := re.fullmatch(r"(\d+)/(\d+)", shard.strip())):
         raise UsageError(f"--shard takes I/N, such as 0/4, not {shard!r}")
     options = Options(ref=expanded(ref), guards=not no_guards, **settings)
     paths, target = expanded([*inputs, *more_inputs]), None if output is None else _path(output)
     is_piped = any(map(is_stream, [target] if target else paths))
-    require(not (is_piped and (as_json or options.match_map)), "the pipe carries the picture alone; give -o a file")
+    has_more = as_json or options.match_map or options.dust_map
+    require(not (is_piped and has_more), "the pipe carries the picture alone; give -o a file")
     with progress_bar() as bar:
-        task = bar.add_task(options.task, total=1)
+        line = ProgressLine(bar, options.task, lambda: not ray and _could_be_faster(options))
         outcomes = restore_folder(
             paths, target, options, dry_run=dry_run, shard=(int(part[1]), int(part[2])), ray=ray, workers=workers,
-            on_progress=lambda share: bar.update(task, completed=share),
-            on_outcome=lambda outcome: bar.console.print(line) if (line := _describe(outcome)) else None,
+            on_progress=line.show_share,
+            on_outcome=lambda outcome: bar.console.print(text) if (text := _describe(outcome)) else None,
         )  # fmt: skip
     counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
     statuses = "planned" if dry_run else "done", *["copied"] * options.copy_others, "skipped", "failed", "ignored"
@@ -147,6 +150,14 @@ def _restore(
     for line in _closing_lines(outcomes, totals):
         bar.console.print(line)
     raise Exit(1 if counts["failed"] else 0)
+
+
+def _could_be_faster(options: "Options") -> bool:
+    if not TASKS[options.task].fast_model or options.fast or options.model:
+        return False
+    from redetail.backends import choose_device
+
+    return choose_device(options.device, options.precision, options.engine, lambda note: None).type == "cpu"
 
 
 def _closing_lines(outcomes: list["Outcome"], totals: dict[str, int]) -> Iterator[str]:

@@ -18,7 +18,7 @@ def against_plain(device: str) -> None:
     for runner in ("plain transcription", *backends_to_compare(device)):
         seconds = in_fresh_process(_step_seconds, runner, device)
         plain = plain or seconds
-        rate = RECIPE.batch * RECIPE.patch**2 / seconds
+        rate = RECIPE.data.batch * RECIPE.data.patch**2 / seconds
         print(f"{label(runner)}: {rate:,.0f} input pixels a second, {plain / seconds:.1f}×", flush=True)
 
 
@@ -29,13 +29,14 @@ def _step_seconds(runner: str | Backend, device: str) -> float:
         run = PlainATD({names[key]: value for key, value in network.named_parameters()}, network.config)
     else:
         prepare(network, runner)
-    optimisers = Optimisers(network, RECIPE)
+    optimisers = Optimisers(network, RECIPE.optimiser.kind)
     small, target = (
-        torch.rand(RECIPE.batch, 3, side, side, device=device) for side in (RECIPE.patch, 4 * RECIPE.patch)
+        torch.rand(RECIPE.data.batch, 3, side, side, device=device)
+        for side in (RECIPE.data.patch, 4 * RECIPE.data.patch)
     )
 
     def step() -> None:
         (run(small) - target).abs().mean().backward()
-        optimisers.step(RECIPE, 0.5)
+        optimisers.step(RECIPE.optimiser, small.new_ones(()))
 
     return cost_of(step, device).seconds

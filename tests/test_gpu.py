@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import load_file
 
 from redetail.backends import choose_backend, choose_device, prepare
-from redetail.train.images import Source
+from redetail.train.data.images import Source
 from redetail.train.loop import Setup, train
-from redetail.train.observer import Observer
 from redetail.train.processes import Processes
 from redetail.train.recipes import find_recipe
+from redetail.train.run.monitor import Observer
 from redetail.weights.reading import read_checkpoint
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")]

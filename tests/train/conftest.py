@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from redetail.train.losses import Perceptual
+from redetail.train.losses.features import vgg_layers
 from tests.helpers import photo, save
 
 
@@ -19,7 +19,7 @@ def images(tmp_path_factory):
 def vgg(tmp_path_factory):
     """Seeded stand-in weights, in the real file's layout."""
     torch.manual_seed(0)
-    tensors = {name: 2.4 * tensor for name, tensor in Perceptual("darts", None).state_dict().items()}
+    tensors = {f"features.{name}": 2.4 * tensor for name, tensor in vgg_layers(4).state_dict().items()}
     assert [name for name in tensors if "weight" in name] == [
         f"features.{n}.weight" for n in (0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34)
     ]

@@ -10,12 +10,12 @@ import pytest
 import redetail
 from redetail.evaluate.request import JUDGE
 from redetail.schema import parse
-from redetail.train.folders import find_sources
+from redetail.train.data.sources import find_sources
 from redetail.train.loop import Setup, train
-from redetail.train.observer import Observer
 from redetail.train.processes import join_processes
 from redetail.train.recipe import Recipe
-from redetail.train.recipes import BUILT_IN, LISTED, find_recipe
+from redetail.train.recipes import BUILT_IN, find_recipe
+from redetail.train.run.monitor import Observer
 from redetail.weights.reading import read_checkpoint
 from tests.helpers import SMALL, photo, save, saved_model
 
@@ -24,14 +24,14 @@ def shrunk(network):
     if network.kind == "atd-u":
         return replace(network, width=4, depths=(1,) * 4, window=(2,) * 4, entries=(4,) * 4)
     if network.kind == "atd":
-        return replace(network, width=8, depths=(2,), heads=2, window=4)
+        return replace(network, width=8, depths=(2,), heads=2, window=4, head_width=min(4, network.head_width))
     return replace(network, width=8, heads=2, depth=1, **({"residual_blocks": 1} if network.kind == "darts" else {}))
 
 
 def chain(name):
     """The recipes that lead up to one, the earliest first. One that goes on from a bundled model follows its recipe."""
     parent = BUILT_IN[name].init.removeprefix("runs/").split("/")[0]
-    return [*chain(parent), name] if parent else [name]
+    return [*chain(parent), name] if parent not in ("", name) else [name]
 
 
 @pytest.fixture(scope="session")
@@ -45,12 +45,13 @@ def finished(images, vgg, resnet, tmp_path_factory):
     @cache
     def run(name):
         recipe, observer = BUILT_IN[name], Listener()
-        init = run(chain(name)[-2])[0].model if recipe.init else ""
-        growth = tuple(replace(stage, start=0.5, batch=1, patch=12) for stage in recipe.growth[:1])
-        small = {"steps": 2, "minutes": 0, "batch": 2, "patch": 8, "growth": growth, "views": 2}
-        small |= {"drawings": 0, "facades": 0, "graphics": 0}
-        stand_ins = {"vgg": str(vgg), "resnet": str(resnet), "discriminator_width": 4}
-        recipe = replace(recipe, network=shrunk(recipe.network), init=init, **small, **stand_ins)
+        init = run(chain(name)[-2])[0].model if len(chain(name)) > 1 else ""
+        data = {"batch": 2, "patch": 8, "views": 2, "drawings": 0, "facades": 0, "graphics": 0}
+        stand_ins = {"vgg_weights": str(vgg), "resnet_weights": str(resnet), "discriminator_width": 4}
+        stages = [replace(stage, start=0.5, data=stage.data and {"batch": 1, "patch": 12}) for stage in recipe.stages]
+        recipe = recipe.extended(
+            network=shrunk(recipe.network), data=data, losses=stand_ins, stages=stages, init=init, steps=2, minutes=0
+        )
         paired = name in ("darts", "darts-l1")
         sources = find_sources(folder / "cufed" if paired else images, recipe, observer.say)
         with join_processes("cpu") as processes:
@@ -66,7 +67,7 @@ class Listener(Observer):
         self.heard += message
 
 
-QUICK = "atd-general", "atd-tiny-camera", "atd-tiny-dejpeg", "darts-tiny", "darts", "atd-real-x4", "atd-u-grey-jpeg10"
+QUICK = "atd-fast", "atd-tiny-camera", "atd-tiny-dejpeg", "darts-tiny", "darts", "atd-real-x4", "atd-u-grey-jpeg10"
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,9 @@ def test_every_recipe_runs_scaled_down_from_the_one_before_it(name, finished):
 
 
 def test_the_judge_is_in_no_loss():
-    assert JUDGE not in {source for recipe in BUILT_IN.values() for source in (recipe.resnet, recipe.vgg)}
+    assert JUDGE not in {
+        source for recipe in BUILT_IN.values() for source in (recipe.losses.resnet_weights, recipe.losses.vgg_weights)
+    }
 
 
 def test_the_ablation_without_groups_is_the_one_with_the_dictionary_alone():
@@ -97,22 +100,63 @@ def test_a_printed_recipe_is_a_file_that_gives_it_again(cli, tmp_path, name):
 
 def test_the_papers_schedules():
     light, unet, darts = (BUILT_IN[name] for name in ("atd-light-x2", "atd-u-grey-jpeg10", "darts"))
-    factors = [light.rate_factor(step / light.steps) for step in (9_999, 249_999, 250_000, 400_000, 450_000, 480_000)]
+    factors = [light.lr_factor(step / light.steps) for step in (9_999, 249_999, 250_000, 400_000, 450_000, 480_000)]
     assert factors == pytest.approx([0.5, 1, 0.5, 0.25, 0.125, 0.0625])
-    assert [(stage.batch, stage.patch) for stage in map(unet.stage, (0.59, 0.6, 0.8))] == [
+    assert [(stage.data.batch, stage.data.patch) for stage in map(unet.at, (0.59, 0.6, 0.8))] == [
         (24, 256),
         (12, 384),
         (6, 512),
     ]
-    assert [darts.rate_factor(moment) for moment in (0.3, 0.65, 1)] == pytest.approx([1, 0.5, 0])
+    assert [darts.lr_factor(moment) for moment in (0.3, 0.65, 1)] == pytest.approx([1, 0.5, 0])
 
 
-def test_a_file_extends_a_recipe(recipe_file):
+def test_a_stage_keeps_what_it_does_not_name_and_a_new_optimiser_starts_a_new_schedule(recipe_file):
     recipe = find_recipe(
-        str(recipe_file('rate = 1\n[network]\nwidth = 32\n[degradation]\nkind = "mild"\nsigma = [1, 2]')), steps=7
+        str(
+            recipe_file("""
+                [optimiser]
+                lr = 1
+                warmup = 0
+                milestones = [0.5]
+                [data.degradation]
+                kind = "mild"
+                [[stages]]
+                start = 0.2
+                data = {patch = 8}
+                [[stages]]
+                start = 0.4
+                optimiser = {lr = 0.1}
+                losses = {tone = 2}
+            """)
+        )
     )
-    assert (recipe.rate, recipe.steps, recipe.degradation.sigma) == (1.0, 7, (1.0, 2.0))
-    assert recipe.network == replace(BUILT_IN["smoke"].network, width=32)
+    first, second, third = map(recipe.at, (0.19, 0.2, 1))
+    assert (first.data.patch, second.data.patch, second.optimiser.lr, second.losses.tone) == (16, 8, 1, 0)
+    assert (third.data.patch, third.data.degradation.kind, third.optimiser.lr, third.losses.tone) == (8, "mild", 0.1, 2)
+    assert [recipe.lr_factor(at) for at in (0.2, 0.3, 0.4, 0.7, 0.85, 1)] == pytest.approx([1, 0.5, 1, 1, 0.5, 0])
+
+
+def test_a_flat_file_of_version_1_gives_the_same_settings(recipe_file):
+    text = """
+        rate = 1
+        average = 0.5
+        optimiser = "adamw"
+        loss = "psnr"
+        perceptual = 0.3
+        perceptual_form = "resnet"
+        growth = [{start = 0.7, batch = 2, patch = 9}, {start = 0.5, batch = 3, patch = 8}]
+        [network]
+        width = 32
+        [degradation]
+        kind = "mild"
+        sigma = [1, 2]
+    """
+    recipe = find_recipe(str(recipe_file(text)), steps=7)
+    assert (recipe.optimiser.kind, recipe.optimiser.lr, recipe.optimiser.ema, recipe.steps) == ("adamw", 1, 0.5, 7)
+    assert (recipe.losses.pixel, recipe.losses.resnet, recipe.losses.vgg) == ("psnr", 0.3, 0)
+    assert [(stage.data.batch, stage.data.patch) for stage in recipe.by_stage] == [(4, 16), (3, 8), (2, 9)]
+    assert recipe.network == replace(BUILT_IN["smoke"].network, width=32) and recipe.data.degradation.sigma == (1, 2)
+    assert find_recipe(str(recipe_file("perceptual = 0.5", "atd-real-x4"))).losses.vgg == 0.5
 
 
 def test_init_brings_its_architecture_and_the_recipe_keeps_its_scale(recipe_file, tmp_path):
@@ -136,16 +180,23 @@ def test_init_brings_its_architecture_and_the_recipe_keeps_its_scale(recipe_file
         ("batch = 0", "batch must be above 0"),
         ('optimiser = "moun"', "did you mean 'muon'?"),
         ("betas = [0.9]", "list of 2"),
-        ("growth = [{start = 0.5, batch = 2}]", "growth[0].patch is missing"),
+        ("growth = [{batch = 2}]", "stages[0]"),
         ("[network]\nheads = 3", "does not split"),
         ('[degradation]\nkind = "noise"', "scale 1"),
-        ("version = 2", "upgrade"),
+        ("version = 3", "upgrade"),
         ("steps = ", "line 2"),
-        ("lr = 0.1", "did you mean 'rate'?"),
-        ("ema = 0.9", "did you mean 'average'?"),
+        ("lr = 0.1", "did you mean 'lr' in [optimiser]?"),
+        ("version = 2\nbatch = 2", "did you mean 'batch' in [data]?"),
+        ("[optimiser]\nema_decay = 0.9", "did you mean 'ema'?"),
+        ("[[stages]]\nstart = 0.5\nlosses = {vgg = -1}", "vgg cannot be negative"),
+        ("[[stages]]\nstart = 0.5\nlosses = {vg = 1}", "unknown key 'losses.vg'; did you mean 'vgg'?"),
+        ("[[stages]]\nstart = 0.5\nnetwork = {width = 8}", "unknown key 'stages[0].network'"),
+        ("[[stages]]\nstart = 0.5\ndata = {holdout = 1}", "a stage cannot change data.holdout"),
+        ("[[stages]]\nstart = 0.5\n[[stages]]\nstart = 0.2", "in order"),
+        ('[losses]\nadversarial = 0.1\ndiscriminator = "conditional"', "needs resnet or vgg"),
         ("[network]\nmlp_ratio = 2", "did you mean 'ratio'?"),
         ('[degradation]\nkind = "MILD"', "did you mean 'mild'?"),
-        ("rate = " + "9" * 400, "rate is far too large"),
+        ("rate = " + "9" * 400, "lr is far too large"),
         ("growth = " + "[" * 3000, "nested too deeply"),
         (r'init = "runs\first\best.safetensors"', "backslashes are escapes; write a path with /"),
         (r'init = "C:\Users\me"', "backslashes are escapes; write a path with /"),
@@ -163,10 +214,13 @@ def test_a_recipe_or_list_in_utf_16_is_told_to_be_utf_8(cli, tmp_path, encoding)
     cli("eval", path).refused(2, "save it as UTF-8")
 
 
-def test_single_legs_are_not_listed_but_still_resolve(cli):
-    listed = cli("recipes").out
-    assert all(name not in listed and find_recipe(name) for name in ("atd-tiny-x4-long", "darts-tiny-x4"))
-    assert not [name for name in LISTED if BUILT_IN[name].init == name]
+def test_a_file_of_version_1_extends_what_its_name_meant_then(recipe_file):
+    general = find_recipe(str(recipe_file("version = 1", "atd-general")))
+    assert (general.steps, general.data.batch, general.losses.resnet, general.losses.vgg) == (3600, 24, 0.42, 0)
+    said = []
+    real = find_recipe(str(recipe_file('init = "atd-tiny-real-x2"\nsharpened = 0.2', "atd-tiny-real-x2")), said.append)
+    assert (real.init, real.network.scales, real.data.degradation.kind) == ("atd-general", (2,), "everyday")
+    assert "sharpened" in said[0] and find_recipe("darts-tiny-x4").network.kind == "blender"
 
 
 def test_a_reference_recipe_as_earlier_releases_printed_it(tmp_path):

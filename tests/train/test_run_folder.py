@@ -6,14 +6,14 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from redetail.train import run_folder
+from redetail.train.run.folder import claimed
 from tests.helpers import photo, save, tree
 
 
 def test_a_run_is_scored_from_step_0_on_the_users_pairs_and_keeps_its_best(train, recipe_file, tmp_path):
     save(tmp_path / "own/HR/a.png", photo(32, 32).repeat(2, 0).repeat(2, 1))
     save(tmp_path / "own/LR/a.png", photo(32, 32))
-    ruinous = recipe_file("steps = 2\nrate = 1.0\nvector_rate = 1.0")
+    ruinous = recipe_file("steps = 2\n[optimiser]\nlr = 1.0\nvector_lr = 1.0")
     result = train(ruinous, "run", "--validation", tmp_path / "own", "--json")
     assert "1 pair of LR/ and HR/" in result.err and "did not help" in result.err
     assert result.json["best_step"] == 0 and result.json["best_psnr"] == result.json["start_psnr"] > result.json["psnr"]
@@ -21,17 +21,25 @@ def test_a_run_is_scored_from_step_0_on_the_users_pairs_and_keeps_its_best(train
     assert load_file(result.json["model"])["head.last.weight"].any()
 
 
-def test_changed_data_is_named_and_a_copy_is_not(cli, images, tmp_path):
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_other_pictures_are_refused_and_a_copy_is_not(cli, images, tmp_path, steps):
     def go_on(data, steps):
-        return cli("train", "smoke", "--data", data, "-o", tmp_path / "run", "--steps", steps).err
+        return cli("train", "smoke", "--data", data, "-o", tmp_path / "run", "--steps", steps)
 
     go_on(images, 1)
     copied = shutil.copytree(images, tmp_path / "copied", copy_function=shutil.copy)
-    assert "data" not in go_on(copied, 2).replace(str(tmp_path), "")
+    assert go_on(copied, 2).status == 0
     for path in copied.iterdir():
         save(path, photo(72, 80, left=7))
-    said = go_on(copied, 3)
-    assert "change of data: from copied (4 images)" in said and "scores start afresh" in said
+    before = tree(tmp_path / "run")
+    go_on(copied, steps).refused(2, "other pictures (copied, 4 images)", "choose another -o", "--init")
+    assert tree(tmp_path / "run") == before
+
+
+def test_a_run_with_no_steps_left_changes_nothing(train, recipe_file, tmp_path):
+    first, before = train("smoke", "run", "--steps", 2, "--json").json, tree(tmp_path / "run")
+    again = train(recipe_file('guards = ["focus"]'), "run", "--steps", 1, "--json")
+    assert "finished" in again.err and again.json == first and tree(tmp_path / "run") == before
 
 
 def test_no_runs_own_pictures_are_data(cli, images, tmp_path):
@@ -53,7 +61,7 @@ def test_a_run_replaces_nothing_that_is_not_its_own(cli, images, tmp_path):
 
 
 def test_a_second_trainer_is_refused(train, tmp_path):
-    with run_folder.claimed(tmp_path / "run"):
+    with claimed(tmp_path / "run"):
         train("smoke", "run").refused(2, "another trainer")
     assert train("smoke", "run", "--steps", 1).status == 0
 
@@ -82,9 +90,7 @@ def test_a_run_of_version_1_goes_on_as_it_began_though_its_recipe_was_corrected(
     train(recipe_file(began), "run", "--steps", 1)
     train(recipe_file(now), "run", "--steps", 2).refused(2, "cannot change")
     stored = torch.load(tmp_path / "run/state.pt")
-    torch.save(
-        {key: stored[key] for key in stored.keys() - {"began", "best", "data"}} | {"version": 1},
-        tmp_path / "run/state.pt",
-    )
+    kept = {key: stored[key] for key in stored.keys() - {"began", "best", "data", "parent"}}
+    torch.save(kept | {"version": 1}, tmp_path / "run/state.pt")
     for steps in (2, 3):
         assert train(recipe_file(now), "run", "--steps", steps, "--json").json["steps"] == steps

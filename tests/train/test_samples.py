@@ -1,4 +1,6 @@
+import threading
 from dataclasses import replace
+from itertools import count, islice
 
 import numpy as np
 import pytest
@@ -7,23 +9,28 @@ import torch
 from redetail.degrade import Noise
 from redetail.degrade.near_misses import near_miss
 from redetail.degrade.steps import reduce
-from redetail.train.drawings import drawings
-from redetail.train.facades import facades
-from redetail.train.images import Source, cached
-from redetail.train.recipe import Stage
+from redetail.train.data.generated.drawings import drawings
+from redetail.train.data.generated.facades import facades
+from redetail.train.data.images import Source, cached
+from redetail.train.data.pool import MOST_USES, pooled
+from redetail.train.data.samples import Samples, seeded
 from redetail.train.recipes import BUILT_IN
-from redetail.train.samples import Samples, seeded
 from tests.helpers import photo
 
 SMOKE = BUILT_IN["smoke"]
-DENOISING = replace(SMOKE, network=replace(SMOKE.network, scale=1), degradation=Noise())
+DENOISING = SMOKE.extended(network={"scale": 1}, data={"degradation": Noise()})
+
+
+def having(recipe, **data):
+    return recipe.extended(data=data)
 
 
 @pytest.fixture
 def drawn(tmp_path):
     def draw(recipe, *images, count=8):
-        samples = Samples([cached(Source(str(len(images)), "", lambda: list(images)), tmp_path)], recipe)
-        return [samples[step, 0, Stage(0, 2, 12)] for step in range(count)]
+        example = cached(Source(str(len(images)), "", lambda: list(images)), tmp_path)
+        samples = Samples([example], having(recipe, batch=2, patch=12), slice(1))
+        return [[part[0] for part in samples[step][recipe.network.scale]] for step in range(count)]
 
     return draw
 
@@ -34,7 +41,7 @@ def roughness(samples):
 
 def test_a_ready_input_is_cut_and_turned_with_its_target(drawn):
     small = photo(20, 30)
-    for target, image in drawn(replace(SMOKE, recoloured=0.5), small.repeat(2, 0).repeat(2, 1), small):
+    for target, image in drawn(having(SMOKE, recoloured=0.5), small.repeat(2, 0).repeat(2, 1), small):
         assert torch.allclose(target[:, ::2, ::2], image)
 
 
@@ -43,29 +50,54 @@ def test_all_eight_turns_and_flips_come(drawn):
     assert len({target.numpy().tobytes() for target, _ in samples}) == 8
 
 
-def test_a_target_is_sharpened_after_its_input_is_made_and_softened_before(drawn):
-    plain, sharp, soft = (
-        drawn(replace(SMOKE, **change), photo(24, 24)) for change in ({}, {"sharpened": 1.0}, {"softened": 1.0})
-    )
-    assert roughness(soft) < 0.9 * roughness(plain) < 0.8 * roughness(sharp)
-    assert all(torch.equal(a[1], b[1]) for a, b in zip(plain, sharp, strict=True))
+def test_a_target_is_softened_before_its_input_is_made(drawn):
+    plain, soft = (drawn(having(SMOKE, softened=share), photo(24, 24)) for share in (0.0, 1.0))
+    assert roughness(soft) < 0.9 * roughness(plain)
     assert all(torch.equal(reduce(target, 2), image) for target, image in soft)
 
 
+def test_a_pair_smaller_than_a_patch_is_mirrored_as_one(drawn):
+    small = photo(9, 10)
+    for target, image in drawn(SMOKE, small.repeat(2, 0).repeat(2, 1), small):
+        assert image.shape == (3, 12, 12) and torch.equal(target[:, ::2, ::2], image)
+
+
+def test_a_batch_has_every_scale_and_a_ready_input_serves_its_own(tmp_path):
+    pair = cached(Source("pair", "", lambda: [photo(64, 64), np.zeros((32, 32, 3), np.uint8)]), tmp_path)
+    recipe = SMOKE.extended(network={"other_scales": [1, 4]}, data={"scales": [2] * 20 + [1] * 9 + [4], "batch": 6})
+    batch = Samples([replace(pair, ready_scale=2)], recipe)[0]
+    assert {scale: tuple(target.shape[::3]) for scale, (target, _) in batch.items()} == {
+        2: (4, 32),
+        1: (2, 16),
+        4: (1, 64),
+    }
+    assert not batch[2][1].any() and batch[1][1].any() and batch[4][1].any()
+
+
+def test_a_pool_serves_old_batches_while_workers_lag_and_new_ones_when_they_come():
+    allowed = threading.Semaphore(1)
+    source = ({1: [torch.tensor([number]).half()]} for number in count() if allowed.acquire())
+    numbers = (int(batch[1][0]) for batch in pooled(source, torch.device("cpu"), most_bytes=4))
+    assert set(islice(numbers, MOST_USES)) == {0}
+    allowed.release(1000)
+    later = list(islice(numbers, 5 * MOST_USES))
+    assert later[0] == 1 and max(later) >= 5 and all(max(later[: at + 1]) - later[at] < 2 for at in range(len(later)))
+
+
 def test_grey_and_untouched_samples(drawn):
-    for target, image in drawn(replace(DENOISING, grey=1.0), photo()):
+    for target, image in drawn(having(DENOISING, grey=1.0), photo()):
         assert torch.equal(image[0], image[2]) and (image - target).std() > 0.08
-    assert all(torch.equal(*sample) for sample in drawn(replace(DENOISING, untouched=1.0), photo()))
+    assert all(torch.equal(*sample) for sample in drawn(having(DENOISING, untouched=1.0), photo()))
 
 
 def test_detailed_crops_are_likelier(drawn):
     half_flat = np.concatenate([photo(40, 60), np.zeros((40, 60, 3), np.uint8)], 1)
-    even, choosy = (drawn(replace(SMOKE, candidates=n), half_flat, count=30) for n in (1, 5))
+    even, choosy = (drawn(having(SMOKE, candidates=n), half_flat, count=30) for n in (1, 5))
     assert roughness(choosy) > 1.3 * roughness(even)
 
 
 def test_mixup_blends_input_and_target_alike(drawn):
-    plain, mixed = (drawn(replace(SMOKE, mixup=share), photo(60, 60)) for share in (0.0, 1.0))
+    plain, mixed = (drawn(having(SMOKE, mixup=share), photo(60, 60)) for share in (0.0, 1.0))
     for (own, _), (target, image) in zip(plain, mixed, strict=True):
         assert not torch.equal(own, target) and (reduce(target, 2) - image).abs().mean() < 1 / 255
 
@@ -94,8 +126,10 @@ def test_the_papers_darts_gets_new_places_for_its_views_with_every_sample(drawn)
 
 def test_an_image_is_drawn_as_often_as_it_is_large(tmp_path):
     images = [np.full((30, width, 3), level, np.uint8) for width, level in ((30, 0), (90, 255))]
-    samples = Samples([cached(Source(str(x.shape), "", lambda x=x: [x]), tmp_path) for x in images], SMOKE)
-    assert np.mean([samples[step, 0, Stage(0, 2, 4)][0].mean() for step in range(200)]) == pytest.approx(0.75, abs=0.08)
+    samples = Samples(
+        [cached(Source(str(x.shape), "", lambda x=x: [x]), tmp_path) for x in images], having(SMOKE, batch=200, patch=4)
+    )
+    assert samples[0][2][0].mean() == pytest.approx(0.75, abs=0.08)
 
 
 def test_a_near_miss_differs_in_a_few_small_places():

@@ -8,7 +8,7 @@ from redetail.metrics import psnr
 from redetail.ops.pixels import to_tensor
 from redetail.ops.resize import resize
 from redetail.train.recipes import BUILT_IN
-from redetail.train.start import starting_network
+from redetail.train.run.start import starting_network
 from tests.helpers import photo
 
 

@@ -18,8 +18,8 @@ def pack(
     """Pack training images into one small file."""
     from redetail.cli.display import progress_bar
     from redetail.imaging.layouts import find_data
-    from redetail.train.folders import sources_of
-    from redetail.train.packed import PACK_SUFFIX, write_pack
+    from redetail.train.data.packed import PACK_SUFFIX, write_pack
+    from redetail.train.data.sources import sources_of
 
     require(output.suffix == PACK_SUFFIX, f"{output}: a pack's name ends in {PACK_SUFFIX}")
     flags.require_free(output, overwrite, [folder])

@@ -14,10 +14,10 @@ def recipes(
 ) -> None:
     """List the training recipes, or show one as a TOML file."""
     from redetail.cli.display import print_json, print_table
-    from redetail.train.recipes import BUILT_IN, LISTED, as_toml, find_recipe
+    from redetail.train.recipes import BUILT_IN, as_toml, find_recipe
 
     if as_json:
-        return print_json(asdict(find_recipe(name)) if name else [asdict(BUILT_IN[name]) for name in LISTED])
+        return print_json(asdict(find_recipe(name)) if name else list(map(asdict, BUILT_IN.values())))
     if name:
         return print(as_toml(find_recipe(name), extends=name if name in BUILT_IN else "smoke"), end="")
     rows = (
@@ -25,10 +25,10 @@ def recipes(
             r.name,
             r.network.kind,
             f"×{r.network.scale}",
-            r.degradation.kind,
+            r.data.degradation.kind,
             f"{r.minutes:g} min" if r.minutes else f"{r.steps:,}",
             r.init,
         ]
-        for r in map(BUILT_IN.__getitem__, LISTED)
+        for r in BUILT_IN.values()
     )
     print_table(["name", "network", "scale", "input", "steps", "starts from"], rows)

@@ -18,8 +18,6 @@ from redetail.degrade.steps import compress_off_grid, log_uniform, require_share
 from redetail.errors import require
 from redetail.ops.pixels import quantise, to_pixels, to_tensor, with_channels
 
-_EVERYDAY = Everyday(sigma=(1.2, 26.0), second_order=0.1)
-
 
 @dataclass(frozen=True)
 class Varied:
@@ -32,9 +30,10 @@ class Varied:
     compressed: float = 0.13  # sharp, then saved as JPEG or WebP
     noisy: float = 0.07  # sharp, with noise
     dithered: float = 0.04  # or only cut down to a few colours
+    second_order: float = 0.1  # of the rest, the share that go through Real-ESRGAN's harsher chain
 
     def __post_init__(self) -> None:
-        require_shares(self, *_KINDS)
+        require_shares(self, *_KINDS, "second_order")
         require(sum(getattr(self, name) for name in _KINDS) <= 1, "the shares of varied damage come to more than 1")
 
     def __call__(self, image: Tensor, scale: int, random: RandomState) -> Tensor:
@@ -42,7 +41,7 @@ class Varied:
         for name, damage in _KINDS.items():
             if (draw := draw - getattr(self, name)) < 0:
                 return damage(image, scale, random)
-        return _EVERYDAY(image, scale, random)
+        return Everyday(sigma=(1.2, 26.0), second_order=self.second_order)(image, scale, random)
 
 
 def _clean(image: Tensor, scale: int, random: RandomState) -> Tensor:

@@ -14,12 +14,18 @@ from redetail.errors import UsageError, first_line
 from redetail.ops.pixels import with_channels
 
 STAGES = 3
-_MEAN_AND_DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
-def imagenet_input(image: Tensor) -> Tensor:
-    statistics = _MEAN_AND_DEVIATION.to(image, non_blocking=image.is_cuda)
-    return (with_channels(image, 3) - statistics[0]) / statistics[1]
+class ImageNetInput(nn.Module):
+    statistics: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        mean_and_deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+        self.register_buffer("statistics", mean_and_deviation, persistent=False)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return (with_channels(image, 3) - self.statistics[0]) / self.statistics[1]
 
 
 class FeatureDistance(nn.Module):
@@ -28,6 +34,7 @@ class FeatureDistance(nn.Module):
     def __init__(self, weights: Path) -> None:
         """`weights` is a safetensors file of a ResNet of any depth, with torchvision's names."""
         super().__init__()
+        self.normalise = ImageNetInput()
         try:
             tensors = load_file(weights)
             self.stem = _folded(tensors, "conv1", "bn1", stride=2)
@@ -41,15 +48,16 @@ class FeatureDistance(nn.Module):
         return cosine_distance(self.maps(output), self.maps(target))
 
     def maps(self, image: Tensor) -> list[Tensor]:
-        x = imagenet_input(image).to(self.stem.weight.dtype, memory_format=torch.channels_last)
+        x = self.normalise(image).to(self.stem.weight.dtype, memory_format=torch.channels_last)
         maps = [self.stem(x).relu_()]
         for index, stage in enumerate(self.stages):
             maps.append(stage(maps[-1] if index else F.max_pool2d(maps[0], 3, 2, 1)))
-        return [features.float() for features in maps]
+        return maps
 
 
-def cosine_distance(own: list[Tensor], true: list[Tensor]) -> Tensor:
-    return 1 - torch.stack([_cosines(*pair).mean() for pair in zip(own, true, strict=True)]).mean()
+def cosine_distance(own: list[Tensor], true: list[Tensor], floor: float = 0.0) -> Tensor:
+    """With a `floor`, two places that have next to no features count as alike."""
+    return 1 - torch.stack([_cosines(*pair, floor).mean() for pair in zip(own, true, strict=True)]).mean()
 
 
 class _Block(nn.Module):
@@ -89,6 +97,8 @@ def _folded(tensors: Mapping[str, Tensor], conv: str, norm: str, stride: int) ->
     return layer
 
 
-def _cosines(first: Tensor, second: Tensor) -> Tensor:
-    lengths: Tensor = torch.linalg.vector_norm(first, dim=1) * torch.linalg.vector_norm(second, dim=1)
-    return (first * second).sum(1) / lengths.clamp(min=1e-6)
+def _cosines(first: Tensor, second: Tensor, floor: float) -> Tensor:
+    """Sums are in fp32, whatever the maps are."""
+    own, true = (torch.linalg.vector_norm(x, dim=1, dtype=torch.float32).square() + floor for x in (first, second))
+    cosines: Tensor = ((first * second).sum(1, dtype=torch.float32) + floor) * (own * true).clamp(min=1e-12).rsqrt()
+    return cosines

@@ -1,10 +1,9 @@
 """The state of a training run."""
 
 import json
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from redetail.migrations.networks import network
+from redetail.migrations import recipes
 
 if TYPE_CHECKING:
     from redetail.train.recipe import Recipe
@@ -14,12 +13,21 @@ def state(stored: dict[str, Any]) -> dict[str, Any]:
     """`began` is the version that started the run, whose rules it keeps."""
     stored = {"began": stored["version"]} | stored
     if stored["version"] < 3:
-        recipe = json.loads(stored["recipe"])
-        stored["recipe"] = json.dumps(recipe | {"network": network(recipe["network"])})
         for part in stored.keys() & {"optimisers", "its optimisers"}:
             if muon := stored[part].get("Muon"):
                 _set_decay_gains(muon, by_shape=stored["began"] == 1)
+    if stored["version"] < 4:
+        stored["recipe"] = json.dumps(recipes.stored(json.loads(stored["recipe"])))
+        parent = stored.get("parent", {})
+        card = {"task": "", "recipe": parent.get("history", ""), "lineage": parent.get("lineage", ())}
+        stored["parent"] = {"digest": parent.get("digest", ""), "card": card}
+        # Its digest took in generated pictures and left out small ones, so the folder's name must do as well.
+        stored["data"] = stored.get("data", {}) and stored["data"] | {"known_by_name": "yes"}
     return stored
+
+
+def recipe_version(began: int) -> int:
+    return 1 if began < 4 else 2
 
 
 def _set_decay_gains(muon: dict[str, Any], by_shape: bool) -> None:
@@ -37,10 +45,10 @@ def recipe_for(began: int, recipe: "Recipe", stored: "Recipe") -> "Recipe":
     """
     if began > 1:
         return recipe
-    recipe = replace(recipe, random_views=stored.random_views)
-    if stored.adversarial:
-        recipe = replace(recipe, discriminator="wavelet")
+    recipe = recipe.extended(data={"random_views": stored.data.random_views})
+    if stored.losses.adversarial:
+        recipe = recipe.extended(losses={"discriminator": "wavelet"})
     before = stored.network
-    if before.kind == "atd" and not before.acmsa and recipe.network == replace(before, cffn=False):
-        recipe = replace(recipe, network=before)
+    if before.kind == "atd" and not before.acmsa and recipe.network == stored.extended(network={"cffn": False}).network:
+        recipe = recipe.extended(network=before)
     return recipe

@@ -1,4 +1,4 @@
-"""AdamW, and Muon for the matrices."""
+"""AdamW, and Muon for the matrices. The rate is a tensor, so that a recorded step can follow a schedule."""
 
 from collections import defaultdict
 
@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from redetail.train.recipe import Recipe
+from redetail.train.recipe import Optimiser
 
-MOMENTUM = 0.95
 HEAD_RATE = 0.1  # a full step of the last convolution would move the pixels by more than their error
 
 
@@ -19,26 +18,25 @@ class Muon(Optimizer):
     they are many and small.
     """
 
-    def __init__(self, weights: dict[str, nn.Parameter], rate: float, weight_decay: float) -> None:
+    def __init__(self, weights: dict[str, nn.Parameter], momentum: float) -> None:
         alike = defaultdict(list)
         for name, weight in weights.items():
             alike[weight.shape, name.endswith("head.last.weight")].append(weight)
         groups = [{"params": group, "gives_pixels": gives_pixels} for (_, gives_pixels), group in alike.items()]
-        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay, "decay_gain": 1.0})
+        super().__init__(groups, {"decay_gain": 1.0})
+        self.momentum = momentum
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             weights = group["params"]
-            if weights[0].grad is None:  # the head of another scale than this step's
-                continue
             grads = torch.stack([weight.grad.flatten(1) for weight in weights])
-            momentum = self.state[weights[0]].setdefault("momentum", torch.zeros_like(grads))
-            updates = orthogonalise(grads.lerp_(momentum.lerp_(grads, 1 - MOMENTUM), MOMENTUM))
+            velocity = self.state[weights[0]].setdefault("momentum", torch.zeros_like(grads))
+            updates = orthogonalise(grads.lerp_(velocity.lerp_(grads, 1 - self.momentum), self.momentum))
             rate = group["lr"] * (HEAD_RATE if group["gives_pixels"] else 1)
-            shaped_rate = rate * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
-            torch._foreach_mul_(weights, 1 - rate * group["decay_gain"] * group["weight_decay"])
-            torch._foreach_add_(weights, updates.reshape(-1, *weights[0].shape).unbind(), alpha=-shaped_rate)
+            updates = updates.contiguous() * (rate * max(1, grads.shape[1] / grads.shape[2]) ** 0.5)
+            torch._foreach_mul_(weights, 1 - rate * (group["decay_gain"] * group["weight_decay"]))
+            torch._foreach_sub_(weights, updates.view(-1, *weights[0].shape).unbind())
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -55,24 +53,32 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Optimisers:
     """Those that a recipe asks for, stepped as one."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, kind: str, momentum: float = 0.95) -> None:
         trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
         self.parameters = list(trained.values())
-        matrices = {name for name in trained if recipe.optimiser == "muon" and _suits_muon(name, trained[name])}
-        rest = [parameter for name, parameter in trained.items() if name not in matrices]
-        self._all: list[Optimizer] = [AdamW(rest, fused=True)]
-        if matrices:
-            weights = {name: trained[name] for name in sorted(matrices)}
-            self._all.append(Muon(weights, recipe.rate, recipe.weight_decay))
+        matrices = {name: trained[name] for name in sorted(trained) if kind == "muon" and _suits(name, trained[name])}
+        self._all: list[Optimizer] = [AdamW([trained[name] for name in trained if name not in matrices], fused=True)]
+        self._all += [Muon(matrices, momentum)] if matrices else []
 
-    def step(self, recipe: Recipe, progress: float) -> None:
+    def gradients(self) -> list[Tensor]:
+        """Zeros for a head that had no sample."""
+        for parameter in self.parameters:
+            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+        return [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+
+    def step(self, settings: Optimiser, lr_factor: Tensor) -> None:
         """Settings come from the recipe at every step, so that a resumed run follows a changed one."""
         for optimiser in self._all:
-            beside_muon = recipe.optimiser == "muon" and isinstance(optimiser, AdamW)
+            beside_muon = settings.kind == "muon" and isinstance(optimiser, AdamW)
+            lr, decay = (settings.vector_lr, 0.0) if beside_muon else (settings.lr, settings.weight_decay)
+            now = {
+                "lr": lr * lr_factor,
+                "weight_decay": decay,
+                "betas": settings.betas,
+                "capturable": lr_factor.is_cuda,
+            }
             for group in optimiser.param_groups:
-                group["lr"] = (recipe.vector_rate if beside_muon else recipe.rate) * recipe.rate_factor(progress)
-                group["weight_decay"] = 0.0 if beside_muon else recipe.weight_decay
-                group["betas"] = recipe.betas
+                group.update(now)
             optimiser.step()
         for parameter in self.parameters:
             parameter.grad = None
@@ -85,5 +91,6 @@ class Optimisers:
             optimiser.load_state_dict(states[type(optimiser).__name__])
 
 
-def _suits_muon(name: str, parameter: Tensor) -> bool:
-    return parameter.ndim > 1 and name.endswith((".weight", ".original")) and not name.startswith("first.")
+def _suits(name: str, parameter: Tensor) -> bool:
+    is_matrix = parameter.ndim > 1 and name.endswith((".weight", ".original"))
+    return is_matrix and not name.startswith(("first.", "verdict."))

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from redetail.backends import choose_device
 from redetail.backends.choice import cpu_only
@@ -25,22 +24,17 @@ class Processes:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, batch: int) -> range:
-        return range(batch * self.rank // self.count, batch * (self.rank + 1) // self.count)
+    @property
+    def share(self) -> slice:
+        """Of a batch's samples."""
+        return slice(self.rank, None, self.count)
 
-    def wrap(self, network: nn.Module, has_idle_parts: bool = False) -> nn.Module:
-        if self.count == 1:
-            return network
-        return DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=has_idle_parts)
-
-    def syncing(self, wrapped: nn.Module, now: bool) -> AbstractContextManager[object]:
-        """Gradients are exchanged only with the last piece of a batch."""
-        return wrapped.no_sync() if isinstance(wrapped, DistributedDataParallel) and not now else nullcontext()
-
-    def mean(self, tensor: Tensor) -> Tensor:
+    def add_up(self, tensors: list[Tensor]) -> None:
+        """Each tensor becomes its sum over the processes."""
         if self.count > 1:
-            dist.all_reduce(tensor)
-        return tensor.div_(self.count)
+            dist.all_reduce(flat := torch.cat([tensor.flatten() for tensor in tensors]))
+            for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+                tensor.copy_(part.view(tensor.shape))
 
     def wait(self) -> None:
         if self.count > 1:

@@ -6,10 +6,10 @@ from redetail.degrade import Jpeg, Noise, RealWorld
 from redetail.networks.atd.config import ATDConfig
 from redetail.networks.atd.presets import ATD, ATD_LIGHT, ATD_U
 from redetail.networks.darts.config import DARTSConfig
-from redetail.train.recipe import Recipe, Stage
+from redetail.train.recipe import Data, Losses, Optimiser, Recipe, Stage
 
 
-def after(name: str) -> str:
+def _after(name: str) -> str:
     return f"runs/{name}/model.safetensors"
 
 
@@ -28,46 +28,39 @@ def darts_ablation(network: DARTSConfig) -> dict[str, DARTSConfig]:
 
 
 _SCRATCH = Recipe(
-    replace(ATD, scale=2), steps=300_000, batch=48, patch=64, warmup=5 / 300, milestones=(250 / 300,), average=0.999
-)
-_TUNED = replace(
-    _SCRATCH, init=after("atd-x2-scratch"), steps=120_000, patch=96, warmup=5 / 120, milestones=(80 / 120, 100 / 120)
-)
-_LIGHT_X2 = replace(
-    _SCRATCH,
-    network=replace(ATD_LIGHT, scale=2),
-    steps=500_000,
-    batch=64,
-    rate=5e-4,
-    warmup=0.04,
-    milestones=(0.5, 0.8, 0.9, 0.96),
-)
-_LIGHT_X4 = replace(_LIGHT_X2, network=ATD_LIGHT, init=after("atd-light-x2"), steps=250_000, rate=2e-4)
-_COLOUR_UNET = Recipe(
-    ATD_U, steps=100_000, batch=24, patch=256, growth=(Stage(0.6, 12, 384), Stage(0.8, 6, 512)), mixup=0.5,
-    optimiser="muon", rate=1e-3, betas=(0.9, 0.95), weight_decay=0.01, milestones=(0.5, 0.7, 0.9), clip=0.01,
-    loss="charbonnier",
+    replace(ATD, scale=2), Data(batch=48, patch=64), Optimiser(warmup=5 / 300, milestones=(250 / 300,), ema=0.999),
+    steps=300_000,
 )  # fmt: skip
-_GREY_UNET = replace(_COLOUR_UNET, network=replace(ATD_U, channels=1))
+_TUNED = _SCRATCH.extended(
+    data={"patch": 96}, optimiser={"warmup": 5 / 120, "milestones": [80 / 120, 100 / 120]},
+    init=_after("atd-x2-scratch"), steps=120_000,
+)  # fmt: skip
+_LIGHT_X2 = Recipe(
+    replace(ATD_LIGHT, scale=2), Data(batch=64, patch=64),
+    Optimiser(lr=5e-4, warmup=0.04, milestones=(0.5, 0.8, 0.9, 0.96), ema=0.999), steps=500_000,
+)  # fmt: skip
+_LIGHT_X4 = _LIGHT_X2.extended(network=ATD_LIGHT, optimiser={"lr": 2e-4}, init=_after("atd-light-x2"), steps=250_000)
+_COLOUR = Recipe(
+    ATD_U, Data(batch=24, patch=256, mixup=0.5),
+    Optimiser("muon", lr=1e-3, betas=(0.9, 0.95), weight_decay=0.01, milestones=(0.5, 0.7, 0.9), clip=0.01),
+    Losses("charbonnier"), (Stage(0.6, {"batch": 12, "patch": 384}), Stage(0.8, {"batch": 6, "patch": 512})),
+    steps=100_000,
+)  # fmt: skip
+_GREY = _COLOUR.extended(network={"channels": 1})
 
 # The paper gives no schedule for these two, so they follow Real-ESRGAN's rates and loss weights.
-_REAL_L1 = replace(_SCRATCH, network=replace(ATD, head="nearest"), init=after("atd-x4"), degradation=RealWorld())
-_REAL_GAN = replace(
-    _REAL_L1, init=after("atd-real-x4-l1"), steps=200_000, rate=1e-4, betas=(0.9, 0.99), warmup=0.0, milestones=(),
-    perceptual=1.0, perceptual_form="real-world", adversarial=0.1, discriminator="u-net",
+_REAL_L1 = _SCRATCH.extended(
+    network=replace(ATD, head="nearest"), data={"degradation": RealWorld()}, init=_after("atd-x4")
+)
+_REAL_GAN = _REAL_L1.extended(
+    optimiser=Optimiser(lr=1e-4, betas=(0.9, 0.99), ema=0.999), init=_after("atd-real-x4-l1"), steps=200_000,
+    losses=Losses(vgg=1.0, vgg_form="real-world", adversarial=0.1, discriminator="u-net"),
 )  # fmt: skip
 
 _DARTS_L1 = Recipe(
-    DARTSConfig(),
-    steps=255_000,
-    batch=4,
-    patch=40,
-    rate=1e-4,
-    betas=(0.0, 0.99),
-    warmup=0.3,
-    schedule="cosine",
-    random_views=True,
-)
+    DARTSConfig(), Data(batch=4, patch=40, random_views=True),
+    Optimiser(lr=1e-4, betas=(0.0, 0.99), warmup=0.3, schedule="cosine"), steps=255_000,
+)  # fmt: skip
 
 _ABLATIONS = {
     **main_ablation(ATD_LIGHT),
@@ -79,19 +72,16 @@ _ABLATIONS = {
 
 RECIPES = {
     "atd-x2-scratch": _SCRATCH,
-    **{f"atd-x{scale}": replace(_TUNED, network=replace(ATD, scale=scale)) for scale in (2, 3, 4)},
+    **{f"atd-x{scale}": _TUNED.extended(network={"scale": scale}) for scale in (2, 3, 4)},
     "atd-light-x2": _LIGHT_X2,
-    "atd-light-x3": replace(_LIGHT_X4, network=replace(ATD_LIGHT, scale=3)),
-    "atd-light-x4": _LIGHT_X4,
-    **{f"atd-u-colour-noise{s}": replace(_COLOUR_UNET, degradation=Noise(sigma=(s, s))) for s in (15, 25, 50)},
-    **{f"atd-u-grey-noise{s}": replace(_GREY_UNET, degradation=Noise(sigma=(s, s))) for s in (15, 25, 50)},
-    **{f"atd-u-grey-jpeg{q}": replace(_GREY_UNET, degradation=Jpeg(quality=(q, q))) for q in (10, 20, 30, 40)},
+    **{f"atd-light-x{scale}": _LIGHT_X4.extended(network={"scale": scale}) for scale in (3, 4)},
+    **{f"atd-u-colour-noise{s}": _COLOUR.extended(data={"degradation": Noise(sigma=(s, s))}) for s in (15, 25, 50)},
+    **{f"atd-u-grey-noise{s}": _GREY.extended(data={"degradation": Noise(sigma=(s, s))}) for s in (15, 25, 50)},
+    **{f"atd-u-grey-jpeg{q}": _GREY.extended(data={"degradation": Jpeg(quality=(q, q))}) for q in (10, 20, 30, 40)},
     "atd-real-x4-l1": _REAL_L1,
     "atd-real-x4": _REAL_GAN,
     **{f"ablation-{name}": replace(_LIGHT_X2, network=net, steps=250_000) for name, net in _ABLATIONS.items()},
     "darts-l1": _DARTS_L1,
-    "darts": replace(_DARTS_L1, perceptual=1e-4, adversarial=1e-4),
-    **{
-        f"ablation-darts-{name}": replace(_DARTS_L1, network=net) for name, net in darts_ablation(DARTSConfig()).items()
-    },
+    "darts": replace(_DARTS_L1, losses=Losses(vgg=1e-4, adversarial=1e-4)),
+    **{f"ablation-darts-{way}": replace(_DARTS_L1, network=net) for way, net in darts_ablation(DARTSConfig()).items()},
 }

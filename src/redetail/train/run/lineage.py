@@ -1,9 +1,8 @@
 """Where a run's weights come from, for their card."""
 
-import hashlib
 import json
 import subprocess
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -17,24 +16,23 @@ class Parent:
     """The model that a run started from. By default, none."""
 
     digest: str = ""
-    history: str = ""
-    lineage: tuple[Leg, ...] = ()
-
-    @classmethod
-    def of(cls, path: Path, card: Card) -> "Parent":
-        with path.open("rb") as file:
-            return cls(hashlib.file_digest(file, "sha256").hexdigest(), card.recipe or path.name, card.lineage)
+    card: Card = Card("")  # noqa: RUF009 - frozen
 
     def card_after(self, recipe: Recipe, steps: int, data_name: str, data_digest: str) -> Card:
+        """The parent's licence, companions and credits hold for its child too."""
         leg = Leg(recipe.name, steps, self.digest, _commit(), data_digest, json.dumps(asdict(recipe)))
-        history = "; then ".join(filter(None, [self.history, f"{recipe.name}, {steps} steps"]))
-        return Card(recipe.task, data=data_name, recipe=history, guards=recipe.guards, lineage=(*self.lineage, leg))
+        history = "; then ".join(filter(None, [self.card.recipe, f"{recipe.name}, {steps} steps"]))
+        data = "; then ".join(filter(None, [self.card.data, data_name]))
+        lineage = (*self.card.lineage, leg)
+        return replace(
+            self.card, task=recipe.task, about="", data=data, recipe=history, guards=recipe.guards, lineage=lineage
+        )
 
 
 @cache
 def _commit() -> str:
     """That of the clone that this runs from. An installed copy knows only its version."""
-    clone = Path(__file__).parents[3]
+    clone = Path(__file__).parents[4]
     if not (clone / ".git").exists() or not (clone / "src" / "redetail").is_dir():
         return __version__
     try:

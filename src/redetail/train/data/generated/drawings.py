@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from redetail.degrade.lettering import any_colour, any_font, ink_for
 from redetail.ops.pixels import Pixels
-from redetail.train.images import Source
+from redetail.train.data.images import Source
 
 SIDE = 480
 FINER = 3  # they are drawn this much larger and then reduced, for smooth edges

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from redetail.files import atomic
 from redetail.ops.pixels import Pixels, check_pair
 from redetail.train.recipe import Recipe
 
-SMALLEST_VALIDATION = 8  # pixels of the input
+SMALLEST_INPUT = 8  # pixels
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,12 @@ class Example:
     name: str
     files: tuple[Path, ...]
     area: int
+    ready_scale: int = 0  # of its ready input, if it has one
 
-    def images(self) -> list[Pixels]:
-        return [_mapped(file) for file in self.files]
+    def images(self, scale: int = 0) -> list[Pixels]:
+        """A ready input serves only its own scale."""
+        is_unfit = scale and self.ready_scale and scale != self.ready_scale
+        return [_mapped(file) for file in self.files[: 1 if is_unfit else None]]
 
 
 @dataclass(frozen=True)
@@ -49,26 +52,26 @@ def prepare_examples(
     """Decode and check every source. Each one that cannot be used is reported and left out."""
     problems = []
 
-    def usable(group: Iterable[Source], least_side: int) -> list[Example]:
+    def usable(group: Iterable[Source]) -> list[Example]:
         examples = []
         for source in group:
-            if any(fnmatch(source.name, pattern) for pattern in recipe.exclude):
+            if any(fnmatch(source.name, pattern) for pattern in recipe.data.exclude):
                 continue
             try:
-                examples.append(_checked(cached(source, cache), least_side, recipe))
+                examples.append(_checked(cached(source, cache), recipe))
             except InputError as error:
                 problems.append(str(error))
                 report(f"left out {error}")
         # An order that does not depend on the other images, so that adding some does not reshuffle the held-out ones.
         return sorted(examples, key=lambda example: _digest(example.name))
 
-    training = usable(sources, max(recipe.network.scales) * max(stage.patch for stage in recipe.stages))
+    training = usable(sources)
     require(training, "the data holds no image that can be used for training")
     if validation:
-        held_out = usable(validation, recipe.network.scale * SMALLEST_VALIDATION)
+        held_out = usable(validation)
         require(held_out, "the validation folder holds no image that can be used")
         return Examples(training, held_out, problems)
-    held = min(recipe.holdout, max(len(training) // 5, min(1, len(training) - 1)))
+    held = min(recipe.data.holdout, max(len(training) // 5, min(1, len(training) - 1)))
     return Examples(training[held:], training[:held], problems)
 
 
@@ -92,14 +95,20 @@ def cached(source: Source, cache: Path) -> Example:
     return Example(source.name, files, height * width)
 
 
-def _checked(example: Example, least: int, recipe: Recipe) -> Example:
+def _checked(example: Example, recipe: Recipe) -> Example:
     target, *others = example.images()
     height, width, _ = target.shape
+    if recipe.network.needs_reference:  # their views are cut to the size of a patch
+        least = recipe.network.scale * max(stage.data.patch for stage in recipe.by_stage)
+    else:
+        least = max(recipe.scales) * SMALLEST_INPUT
     if min(height, width) < least:
-        raise InputError(f"{example.name}: at {width}×{height} it is too small for patches of {least}×{least}")
-    if others and not recipe.network.needs_reference:
-        check_pair(example.name, others[0].shape[:2], (height, width), recipe.network.scale)
-    return example
+        raise InputError(f"{example.name}: at {width}×{height} it is too small; {least}×{least} is the least")
+    if not others or recipe.network.needs_reference:
+        return example
+    scale = min(recipe.scales, key=lambda scale: abs(scale - height / len(others[0])))
+    check_pair(example.name, others[0].shape[:2], (height, width), scale)
+    return replace(example, ready_scale=scale)
 
 
 def _digest(text: str) -> str:

@@ -10,21 +10,21 @@ from redetail.networks.base import Network
 from redetail.ops.pixels import quantise, to_tensor
 from redetail.restore.forward import forward
 from redetail.restore.restoration import Restoration, Treatment
-from redetail.train.losses import Reconstruction
-from redetail.train.samples import Samples, seeded
+from redetail.train.data.samples import Samples
+from redetail.train.losses import Objective
 from redetail.weights.card import Guard
 
 
 @torch.no_grad()
 def validate(
-    network: Network, held_out: Samples, reconstruction: Reconstruction, device: torch.device
+    network: Network, held_out: Samples, objective: Objective, device: torch.device
 ) -> tuple[dict[str, float], list[list[Tensor]]]:
     """The scores, and an input, an output and a target for each image."""
     pictures, losses = [], []
     for index in range(len(held_out.examples)):
-        target, *inputs = held_out.whole(index)
-        output = _as_users_get_it(network, inputs, held_out.recipe.guards)[None].to(device)
-        losses.append(reconstruction(output, target[None].to(device), seeded(index)).item())
+        scale, (target, *inputs) = held_out.whole(index)
+        output = _as_users_get_it(network.at_scale(scale), inputs, held_out.recipe.guards)[None].to(device)
+        losses.append(objective(output, target[None].to(device), inputs[0][None], output.new_zeros(4)).item())
         pictures.append([inputs[0], quantise(output[0].cpu()), target])
     if not pictures:
         return {}, []

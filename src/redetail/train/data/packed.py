@@ -1,4 +1,4 @@
-"""A set of images in one small file, for a machine that has only Pillow: a zip of 4:4:4 JPEGs."""
+"""A set of images in one small file, to take to another machine: a zip of 4:4:4 JPEGs."""
 
 import zipfile
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from redetail.errors import InputError, UsageError, first_line, require
 from redetail.files import atomic
 from redetail.imaging.jpeg import decode_jpeg, encode_jpeg
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor
-from redetail.train.images import Source
+from redetail.train.data.images import Source
 
 PACK_SUFFIX = ".zip"
 _LABEL = b"redetail pack 1"

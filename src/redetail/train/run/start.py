@@ -1,6 +1,8 @@
 """The network that a run starts from."""
 
+import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,8 +11,8 @@ from redetail.errors import require
 from redetail.networks import build
 from redetail.networks.atd.heads import OneStepHead
 from redetail.networks.base import Network
-from redetail.train.lineage import Parent
 from redetail.train.recipe import Recipe
+from redetail.train.run.lineage import Parent
 from redetail.weights.locate import locate
 from redetail.weights.reading import read_checkpoint
 
@@ -32,7 +34,9 @@ def starting_network(recipe: Recipe, report: Callable[[str], None]) -> tuple[Net
     )
     network.load_state_dict(fitting, strict=False)
     report(f"starting from {recipe.init}: {len(fitting)} of {len(own)} tensors fit")
-    return network, Parent.of(path, checkpoint.card)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return network, Parent(digest, replace(checkpoint.card, recipe=checkpoint.card.recipe or path.name))
 
 
 def _fitting(tensors: dict[str, Tensor], own: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -51,8 +55,8 @@ def _resampled_heads(donor: Network, taker: Network) -> dict[str, Tensor]:
         return places.view(*filters.shape[1:], -1).movedim(-1, 0)
 
     return {
-        f"{path}.last.{name}": resampled(tensor, new.factor)
+        f"{path}.{name}": resampled(tensor, new.factor) if name.startswith("last.") else tensor
         for path, new in taker.named_modules()
         if isinstance(new, OneStepHead)
-        for name, tensor in old.last.state_dict().items()
+        for name, tensor in old.state_dict().items()
     }

@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw
 from redetail.degrade.lettering import any_colour, any_font
 from redetail.degrade.steps import log_uniform
 from redetail.ops.pixels import Pixels
-from redetail.train.drawings import CANVAS, FINER, SIDE, curve, words
-from redetail.train.images import Source
+from redetail.train.data.generated.drawings import CANVAS, FINER, SIDE, curve, words
+from redetail.train.data.images import Source
 
 Levels = NDArray[np.floating]  # HWC, in 0..255
 

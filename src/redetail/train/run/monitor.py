@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from matplotlib.figure import Figure
@@ -13,29 +14,43 @@ from redetail.files import atomic
 from redetail.imaging.write import write_aid
 from redetail.ops.pixels import to_pixels
 from redetail.ops.resize import mirror_to, resize
-from redetail.train import run_folder
-from redetail.train.observer import Item, Observer
+from redetail.train.run import folder as files
 
 SAMPLES = 4
 
+Item = TypeVar("Item")
+
+
+class Observer:
+    """Hears what the loop tells and says nothing, as all processes but the main one do."""
+
+    def say(self, message: str) -> None:
+        pass
+
+    def track(self, items: Sequence[Item], description: str) -> Iterable[Item]:
+        return items
+
+    def stepped(self, step: int, progress: float, values: dict[str, float]) -> None:
+        pass
+
+    def validated(self, history: list[dict[str, float]], pictures: list[list[Tensor]]) -> None:
+        """`pictures` holds an input, an output and a target for each held-out image."""
+
 
 class Monitor(Observer):
-    def __init__(self, folder: Path, progress: Progress) -> None:
-        self._folder, self._progress = folder, progress
-        self._task: TaskID | None = None
+    def __init__(self, folder: Path, progress: Progress, task: TaskID) -> None:
+        self._folder, self._progress, self._task = folder, progress, task
         self._log: SummaryWriter | None = None
 
     def say(self, message: str) -> None:
         self._progress.console.print(message)
 
     def track(self, items: Sequence[Item], description: str) -> Iterable[Item]:
-        task = self._progress.add_task(description)
-        yield from self._progress.track(items, task_id=task)
-        self._progress.remove_task(task)
+        self._progress.reset(self._task, description=description)
+        yield from self._progress.track(items, task_id=self._task)
+        self._progress.reset(self._task, total=1, description="starting")
 
     def stepped(self, step: int, progress: float, values: dict[str, float]) -> None:
-        if self._task is None:
-            self._task = self._progress.add_task("", total=1)
         self._progress.update(self._task, completed=progress, description=f"step {step}, loss {values['loss']:.4f}")
         for name, value in values.items():
             self._write(name, value, step)
@@ -45,13 +60,13 @@ class Monitor(Observer):
         if "psnr" in latest:
             self._write("held_out_psnr", latest["psnr"], int(latest["step"]))
             self.say(f"step {latest['step']}: {latest['psnr']:.3f} dB on the held-out images")
-        _plot(history, self._folder / run_folder.CURVES)
+        _plot(history, self._folder / files.CURVES)
         if pictures:
-            write_aid(self._folder / run_folder.SAMPLES, to_pixels(_sheet(pictures[:SAMPLES])))
+            write_aid(self._folder / files.SAMPLES, to_pixels(_sheet(pictures[:SAMPLES])))
 
     def _write(self, name: str, value: float, step: int) -> None:
         if self._log is None:  # it forgets what a killed run logged from this step on
-            self._log = SummaryWriter(str(self._folder / run_folder.LOG), purge_step=step)
+            self._log = SummaryWriter(str(self._folder / files.LOG), purge_step=step)
         self._log.add_scalar(name, value, step)
 
     def close(self) -> None:

@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFilter
 from redetail.degrade.lettering import Colour
 from redetail.degrade.steps import log_uniform
 from redetail.ops.pixels import Pixels
-from redetail.train.drawings import CANVAS, FINER, SIDE
-from redetail.train.images import Source
+from redetail.train.data.generated.drawings import CANVAS, FINER, SIDE
+from redetail.train.data.images import Source
 
 PERIODS = (8, 70)  # of a wall's pattern, in pixels of the picture
 

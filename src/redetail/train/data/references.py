@@ -21,10 +21,10 @@ from redetail.restore.forward import forward
 from redetail.restore.guides import blender_inputs
 from redetail.restore.model import Loader
 from redetail.tasks import GENERAL_MODEL
-from redetail.train.images import Example, Examples, Source, cached
-from redetail.train.observer import Observer
+from redetail.train.data.images import Example, Examples, Source, cached
+from redetail.train.data.samples import seeded
 from redetail.train.recipe import Recipe
-from redetail.train.samples import seeded
+from redetail.train.run.monitor import Observer
 
 UNRELATED = 0.15  # the share of made-up pairs whose reference shows something else, so that the gate learns to close
 EXACT = 0.15  # the share whose reference is only turned and scaled
@@ -45,8 +45,8 @@ def with_references(examples: Examples, recipe: Recipe, cache_folder: Path, obse
         sources = _given(group, recipe, enlargers) if given else _made_up(group, count, recipe, enlargers)
         return [cached(source, cache_folder) for source in observer.track(sources, "preparing references")]
 
-    held_out = prepared(examples.held_out, max(1, recipe.views // 20))
-    return Examples(prepared(examples.training, recipe.views), held_out, examples.problems)
+    held_out = prepared(examples.held_out, max(1, recipe.data.views // 20))
+    return Examples(prepared(examples.training, recipe.data.views), held_out, examples.problems)
 
 
 def _given(examples: list[Example], recipe: Recipe, enlargers: Loader) -> list[Source]:
@@ -63,7 +63,7 @@ def _given(examples: list[Example], recipe: Recipe, enlargers: Loader) -> list[S
 
 def _made_up(examples: list[Example], count: int, recipe: Recipe, enlargers: Loader) -> list[Source]:
     scale = recipe.network.scale
-    least = scale * max(stage.patch for stage in recipe.stages)
+    least = scale * max(stage.data.patch for stage in recipe.by_stage)
     views, pair = _MAKERS[recipe.network.kind]
 
     def read(example: Example, number: int) -> list[Pixels]:
@@ -122,7 +122,7 @@ def _blender_pair(
 ) -> list[Pixels]:
     target = _trimmed(target, _MULTIPLE)
     scale, damaged = int(random.choice(list(SCALES), p=list(SCALES.values()))), random.rand() >= CLEAN
-    small = recipe.degradation(target, scale, random) if damaged else reduce(target, scale)
+    small = recipe.data.degradation(target, scale, random) if damaged else reduce(target, scale)
 
     network = enlargers.open(GENERAL_MODEL if damaged or random.rand() < 0.5 else f"atd-tiny-x{scale}", scale).network
 

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from redetail.degrade.filters import rescale
 from redetail.ops.pixels import Pixels, to_tensor
-from redetail.train.images import Example
+from redetail.ops.resize import mirror_to
+from redetail.train.data.images import Example
 from redetail.train.recipe import Emphasis
 
 
@@ -28,18 +29,19 @@ class Place:
         return float(np.abs(np.diff(sparse, axis=1)).mean() + np.abs(np.diff(sparse, axis=2)).mean()) + 1e-3
 
     def cut(self, patch: int) -> list[Tensor]:
-        """The same part of each image, reduced if the square is larger than `patch`."""
+        """The same part of each image. A square larger than `patch` is reduced, and a smaller one is mirrored."""
         crops = [to_tensor(self._window(image)) for image in self.images]
-        if self.side == patch:
-            return crops
-        return [rescale(crop, patch * self.scale, patch * self.scale).clamp(0, 1) for crop in crops]
+        sides = [crop.shape[1] // self.side * patch for crop in crops]
+        if self.side < patch:
+            return [mirror_to(crop, side, side) for crop, side in zip(crops, sides, strict=True)]
+        return crops if self.side == patch else [rescale(crops[0], sides[0], sides[0]).clamp(0, 1)]
 
     def _window(self, image: Pixels) -> Pixels:
         (top, left), factor = self.corner, self.scale if len(image) == len(self.images[0]) else 1
         return image[top * factor : (top + self.side) * factor, left * factor : (left + self.side) * factor]
 
 
-class Pool:
+class Group:
     """Examples that are drawn by their area."""
 
     def __init__(self, examples: list[Example], zoom: float = 1.0, upright: float = 0.0) -> None:
@@ -47,23 +49,22 @@ class Pool:
         self._areas = np.cumsum([example.area for example in examples])
 
     def place(self, patch: int, scale: int, random: RandomState) -> Place:
-        images = self._examples[np.searchsorted(self._areas, random.rand() * self._areas[-1])].images()
+        images = self._examples[np.searchsorted(self._areas, random.rand() * self._areas[-1])].images(scale)
         height, width = (size // scale for size in images[0].shape[:2])
-        side = patch
-        if self._zoom > 1 and len(images) == 1:  # a ready input cannot be reduced
-            side = round(patch * min(self._zoom, height / patch, width / patch) ** random.rand())
+        zoom = self._zoom if len(images) == 1 else 1  # a ready input cannot be reduced
+        side = min(height, width, round(patch * max(1, min(zoom, height / patch, width / patch)) ** random.rand()))
         return Place(images, (random.randint(height - side + 1), random.randint(width - side + 1)), side, scale)
 
 
-def pools(examples: list[Example], emphasis: Sequence[Emphasis]) -> tuple[list[Pool], list[float]]:
+def groups(examples: list[Example], emphasis: Sequence[Emphasis]) -> tuple[list[Group], list[float]]:
     """Each with its share of the samples. The share of a pattern that matches nothing goes to the others."""
     found, shares, rest = [], [], examples
-    for group in emphasis:
-        if named := [example for example in rest if fnmatch(example.name, group.pattern)]:
-            rest = [example for example in rest if not fnmatch(example.name, group.pattern)]
-            found.append(Pool(named, group.zoom, group.upright))
-            shares.append(group.share)
+    for wanted in emphasis:
+        if named := [example for example in rest if fnmatch(example.name, wanted.pattern)]:
+            rest = [example for example in rest if not fnmatch(example.name, wanted.pattern)]
+            found.append(Group(named, wanted.zoom, wanted.upright))
+            shares.append(wanted.share)
     if rest:
-        found.append(Pool(rest))
+        found.append(Group(rest))
         shares.append(max(1e-9, 1 - sum(shares)))
     return found, [share / sum(shares) for share in shares]

@@ -1,0 +1,1 @@
+"""Made-up pictures of what collections of photos lack."""

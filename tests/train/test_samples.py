@@ -84,6 +84,12 @@ def test_a_pool_serves_old_batches_while_workers_lag_and_new_ones_when_they_come
     assert later[0] == 1 and max(later) >= 5 and all(max(later[: at + 1]) - later[at] < 2 for at in range(len(later)))
 
 
+def test_a_border_or_caption_lies_on_both_input_and_target(drawn):
+    samples = drawn(having(SMOKE, overlaid=1.0), np.full((24, 24, 3), 128, np.uint8))
+    assert sum(target.std((1, 2)).max() > 0.02 for target, _ in samples) >= 5
+    assert all((reduce(target, 2) - image).abs().mean() < 0.01 for target, image in samples)
+
+
 def test_grey_and_untouched_samples(drawn):
     for target, image in drawn(having(DENOISING, grey=1.0), photo()):
         assert torch.equal(image[0], image[2]) and (image - target).std() > 0.08

@@ -65,6 +65,7 @@ class Data:
     defocused: float = 0.0  # the share whose target has a background far out of focus, which must stay so
     recoloured: float = 0.0  # the share whose colours and exposure are changed
     softened: float = 0.0  # the share whose target is made as soft as a camera's picture is at 100%
+    overlaid: float = 0.0  # the share that get a sharp border or caption after their damage
     grey: float = 0.0  # the share that are made grey
     untouched: float = 0.0  # the share that are clean already, and must come back as they are
     mixup: float = 0.0  # the share of batches whose samples are blended in pairs
@@ -73,7 +74,9 @@ class Data:
 
     def __post_init__(self) -> None:
         _check_numbers(self, "batch", "patch", "candidates", "views")
-        require_shares(self, "darkened", "defocused", "recoloured", "softened", "grey", "untouched", "mixup")
+        require_shares(
+            self, "darkened", "defocused", "recoloured", "softened", "overlaid", "grey", "untouched", "mixup"
+        )
         require(math.fsum(group.share for group in self.emphasis) <= 1, "the shares of emphasis come to more than 1")
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from redetail.degrade.filters import rescale, soften
+from redetail.degrade.overlays import overlaid
 from redetail.degrade.steps import log_uniform
 from redetail.ops.pixels import quantise, with_channels
 from redetail.train.data.images import Example
@@ -59,8 +60,11 @@ class Samples(Dataset[Batch]):
             crops = [self._varied(crops[0], scale, random)]
             if random.rand() < data.untouched:
                 return [with_channels(quantise(self._coloured(crops, random)[0]), self.recipe.network.channels)] * 2
+        target, small, *guidance = self._finish(crops, scale, random)
+        if len(crops) == 1 and random.rand() < data.overlaid:
+            return overlaid(target, small, random)
         places = [torch.tensor(random.rand(3, 2), dtype=torch.float32)] if data.random_views else []
-        return self._finish(crops, scale, random) + places
+        return [target, small, *guidance, *places]
 
     def _crops(self, scale: int, random: RandomState) -> list[Tensor]:
         group, patch = self._groups[random.choice(len(self._groups), p=self._chances)], self.recipe.data.patch

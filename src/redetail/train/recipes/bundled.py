@@ -31,7 +31,7 @@ GENERAL = Recipe(
         Varied(clean=0.2, soft=0.16, shaken=0.1, compressed=0.15, noisy=0.07, dithered=0.03, second_order=0.22),
         batch=48, patch=64, scales=(4,) * 11 + (1,) * 8 + (2,) * 3 + (3,) * 2, exclude=(_SCREENSHOT, "GB82/sunset*"),
         holdout=12, drawings=300, facades=100, graphics=600, candidates=2, grey=0.07, recoloured=0.12, darkened=0.04,
-        defocused=0.05,
+        defocused=0.05, overlaid=0.08,
         emphasis=(
             Emphasis("Portraits/*", 0.1, zoom=8, upright=0.7), Emphasis("drawing *", 0.055, zoom=2, upright=0.6),
             Emphasis("facade *", 0.02), Emphasis("*, flat", 0.012), Emphasis("*, sky", 0.014),

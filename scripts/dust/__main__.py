@@ -29,7 +29,7 @@ DATA = (
     "(CC BY-SA 3.0 or 4.0, CC BY 4.0), Pop!_OS (Unsplash License, CC BY-SA 4.0) and Budgie (CC0); portraits gathered "
     "in cjdowner/interfaces (CC0); David Revoy's Pepper&Carrot (CC BY 4.0); generated marks, stars, wires and text"
 )
-MUON_RATE, ADAM_RATE = 0.012, 0.003
+MUON_RATE, ADAM_RATE = 0.006, 0.002
 AVERAGED_STEPS = 100
 
 
@@ -82,7 +82,7 @@ def train(flags: argparse.Namespace) -> None:
         name: weight for name, weight in networks.named_parameters() if min(weight.shape[:2]) >= 16 < weight[0].numel()
     }
     others = [weight for name, weight in networks.named_parameters() if name not in matrices]
-    optimisers = {Muon(matrices, MUON_RATE, 0.03): MUON_RATE, torch.optim.Adam(others): ADAM_RATE}
+    optimisers = {Muon(matrices, MUON_RATE, 0.1): MUON_RATE, torch.optim.Adam(others): ADAM_RATE}
 
     start, step, reported, losses = time.monotonic(), 0, 0, torch.zeros(2, device=device)
     while (progress := (time.monotonic() - start) / (end - start)) < 1 or not step:

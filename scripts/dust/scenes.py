@@ -25,6 +25,10 @@ def scenes(file: Path, seed: int, count: int) -> NDArray[np.uint8]:
         side = min(round(side), *picture.size)
         left, top = (int(random.beta(2, 2) * (length - side)) for length in picture.size)  # faces are near the middle
         crop = picture.resize((SIDE, SIDE), Image.Resampling.LANCZOS, (left, top, left + side, top + side))
+        if random.rand() < 0.25:  # so that a few hundred pictures are not learnt by heart
+            crop = crop.rotate(90 * random.randint(4))
+            crop = Image.merge("RGB", [crop.getchannel(int(band)) for band in random.permutation(3)])
+            crop = ImageChops.invert(crop) if random.rand() < 0.3 else crop
         if random.rand() < WITH_LOOKALIKES:
             LOOKALIKES[random.randint(len(LOOKALIKES))](crop, random)
         crops.append(np.array(crop))
@@ -140,4 +144,27 @@ def _text(scene: Image.Image, random: RandomState) -> None:
     scene.paste(ink_for(paper, random), mask=letters)
 
 
-LOOKALIKES = [_stars, _stars, _wires, _wires, _whiskers, _jewellery, _eyes, _text, _text, _text]
+def _spots(scene: Image.Image, random: RandomState) -> None:
+    """Evenly spread over one part of the picture, as on a dress or an animal's coat."""
+    pen, pitch, angle = Pen(SIDE, 3), log_uniform((6, 20), random), random.uniform(0, 7)
+    reach, radius = random.uniform(25, 110, 2), pitch * random.uniform(0.08, 0.3)
+    lattice = np.mgrid[-110:110:pitch, -110:110:pitch].reshape(2, -1).T
+    lattice = lattice[np.square(lattice / reach).sum(1) < 1]
+    lattice += random.normal(0, pitch * random.uniform(0, 0.2), lattice.shape)
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    for centre in lattice @ turn + random.uniform(0.2, 0.8, 2) * SIDE:
+        pen.opacity = random.uniform(0.7, 1)
+        pen.disc(centre, radius * random.uniform(0.8, 1.2, 2))
+    scene.paste(_grey(170, 255, random) if random.rand() < 0.6 else _grey(0, 70, random), mask=pen.coverage(0.5))
+
+
+def _embossed(scene: Image.Image, random: RandomState) -> None:
+    """The honeycomb of "silk" paper, which glints in a scanner's light."""
+    (y, x), pitch = np.indices((SIDE, SIDE)), log_uniform((3, 14), random)
+    angles = random.uniform(0, 7) + np.arange(3) * np.pi / 3
+    waves = sum(np.cos((x * np.cos(angle) + y * np.sin(angle)) * 2 * np.pi / pitch) for angle in angles)
+    glints = (waves + random.normal(0, 0.4, waves.shape)).clip(0) * log_uniform((3, 22), random)
+    scene.paste((255,) * 3, mask=Image.fromarray(glints.astype(np.uint8)))
+
+
+LOOKALIKES = [_stars, _stars, _wires, _wires, _whiskers, _jewellery, _eyes, _text, _text, _text, _spots, _embossed]

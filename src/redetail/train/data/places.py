@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 
 import numpy as np
+import torch.nn.functional as F
 from numpy.random import RandomState
 from torch import Tensor
 
-from redetail.degrade.filters import rescale
 from redetail.ops.pixels import Pixels, to_tensor
 from redetail.ops.resize import mirror_to
 from redetail.train.data.images import Example
@@ -34,7 +34,9 @@ class Place:
         sides = [crop.shape[1] // self.side * patch for crop in crops]
         if self.side < patch:
             return [mirror_to(crop, side, side) for crop, side in zip(crops, sides, strict=True)]
-        return crops if self.side == patch else [rescale(crops[0], sides[0], sides[0]).clamp(0, 1)]
+        if self.side > patch:
+            return [F.interpolate(crops[0][None], sides[0], mode="bicubic", antialias=True)[0].clamp(0, 1)]
+        return crops
 
     def _window(self, image: Pixels) -> Pixels:
         (top, left), factor = self.corner, self.scale if len(image) == len(self.images[0]) else 1

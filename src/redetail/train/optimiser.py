@@ -18,12 +18,14 @@ class Muon(Optimizer):
     they are many and small.
     """
 
-    def __init__(self, weights: dict[str, nn.Parameter], momentum: float) -> None:
+    def __init__(
+        self, weights: dict[str, nn.Parameter], lr: float, weight_decay: float, momentum: float = 0.95
+    ) -> None:
         alike = defaultdict(list)
         for name, weight in weights.items():
             alike[weight.shape, name.endswith("head.last.weight")].append(weight)
         groups = [{"params": group, "gives_pixels": gives_pixels} for (_, gives_pixels), group in alike.items()]
-        super().__init__(groups, {"decay_gain": 1.0})
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay, "decay_gain": 1.0})
         self.momentum = momentum
 
     @torch.no_grad()
@@ -58,7 +60,7 @@ class Optimisers:
         self.parameters = list(trained.values())
         matrices = {name: trained[name] for name in sorted(trained) if kind == "muon" and _suits(name, trained[name])}
         self._all: list[Optimizer] = [AdamW([trained[name] for name in trained if name not in matrices], fused=True)]
-        self._all += [Muon(matrices, momentum)] if matrices else []
+        self._all += [Muon(matrices, 0.0, 0.0, momentum)] if matrices else []
 
     def gradients(self) -> list[Tensor]:
         """Zeros for a head that had no sample."""

@@ -23,7 +23,7 @@ from redetail.evaluate.kinds import kinds
 from redetail.evaluate.protocols import Protocol
 from redetail.evaluate.request import JUDGE
 from redetail.imaging.layouts import find_data
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_colour
 from redetail.metrics.features import FeatureDistance, cosine_distance
 from redetail.ops.pixels import quantise, to_pixels, to_tensor
 from redetail.ops.resize import resize
@@ -33,7 +33,7 @@ SCALE = 4
 
 
 def middle(path: Path, side: int) -> torch.Tensor:
-    colour = read_photo(path).colour
+    colour = read_colour(path)
     height, width = (min(side, size // SCALE * SCALE) for size in colour.shape[:2])
     top, left = (colour.shape[0] - height) // 2, (colour.shape[1] - width) // 2
     return to_tensor(colour[top : top + height, left : left + width])

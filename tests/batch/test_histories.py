@@ -133,7 +133,7 @@ def kill_at(step, patch):
         return call
 
     patch.setattr(files, "discard", lambda path: None)
-    for owner, name in ((write.Encoder, "encode"), (write, "add_stamp"), (commit, "flush"), (Path, "replace")):
+    for owner, name in ((write.Encoder, "finish"), (write, "add_stamp"), (commit, "flush"), (Path, "replace")):
         patch.setattr(owner, name, mortal(getattr(owner, name)))
 
 

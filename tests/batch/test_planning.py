@@ -87,11 +87,11 @@ def test_as_on_windows_no_open_file_is_deleted_or_moved(upscale, photos, tmp_pat
 
     def failing_once(self, image, draft):
         image.avg()
-        monkeypatch.setattr(write.Encoder, "_draft", save_image)
+        monkeypatch.setattr(write.Encoder, "finish", save_image)
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    save_image = write.Encoder._draft
-    monkeypatch.setattr(write.Encoder, "_draft", failing_once)
+    save_image = write.Encoder.finish
+    monkeypatch.setattr(write.Encoder, "finish", failing_once)
     for name in ("unlink", "replace"):
         monkeypatch.setattr(Path, name, guarded(getattr(Path, name)))
     assert counts(upscale(photos, "-o", tmp_path / "out", "--ext", format, "--json")) == {"failed": 1, "done": 1}

@@ -12,7 +12,7 @@ from PIL import Image
 from PIL.ExifTags import IFD, Base
 
 import redetail
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.imaging.spaces import Shoulder
 from tests.batch.mixed import counts
 from tests.helpers import COMMAND, photo, save
@@ -31,7 +31,7 @@ from tests.helpers import COMMAND, photo, save
 def test_print_sizes(upscale, photos, flags, size, dpi, format):
     assert upscale(photos / "a.jpg", "-o", out := photos / f"out.{format}", *flags).status == 0
     assert Image.open(out).size == size
-    assert np.multiply(read_photo(out).resolution, 25.4) == pytest.approx((dpi, dpi), abs=0.1)
+    assert np.multiply(read_picture(out).metadata.resolution, 25.4) == pytest.approx((dpi, dpi), abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["b.jpg", "b.png", "b.tif"])

@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, ImageCms
 
 from redetail import InputError, errors
-from redetail.imaging.read import open_photo, read_photo
+from redetail.imaging.read import open_reel, read_picture
 from tests.helpers import deep, difference, photo
 
 RGB = photo(32, 48)
@@ -23,7 +23,7 @@ TILED = {"tile": (16, 16)}
 
 def levels(path):
     """In 0..255, whatever the depth."""
-    pixels = read_photo(path).pixels
+    pixels = read_picture(path).pixels
     return pixels * (255 / (1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max))
 
 
@@ -78,16 +78,16 @@ def test_a_tiff_of_any_layout_is_read_right(tmp_path, layout, tiles):
 def test_a_tiff_that_libvips_does_not_decode_keeps_its_metadata(tmp_path):
     tags = [(274, "H", 1, 6), (700, "B", 4, b"<x/>"), (271, "s", 0, "Maker")]
     path = tiff(tmp_path, RGB, compression="zstd", iccprofile=P3, resolution=(300, 600), extratags=tags)
-    found = read_photo(path)
-    assert np.array_equal(found.pixels, np.rot90(RGB, -1)) and open_photo(path).width == 32
-    assert found.fields["icc-profile-data"][1] == P3 and found.fields["xmp-data"][1] == b"<x/>"
-    assert b"Maker" in found.fields["exif-data"][1] and found.resolution == pytest.approx((600 / 25.4, 300 / 25.4))
+    found = read_picture(path)
+    assert np.array_equal(found.pixels, np.rot90(RGB, -1)) and open_reel(path).sizes == [(32, 48)]
+    assert found.space.profile == P3 and found.metadata.xmp == b"<x/>"
+    assert b"Maker" in found.metadata.exif and found.metadata.resolution == pytest.approx((600 / 25.4, 300 / 25.4))
 
 
 def test_subsampled_ycbcr_gains_no_alpha(tmp_path):
     blocks = np.resize(np.uint8([100, 100, 100, 100, 128, 128]), (32, 48, 3))  # four of Y, then Cb and Cr
     path = with_tag(tiff(tmp_path, blocks, "ycbcr"), "YCbCrSubSampling", (2, 2))
-    assert np.array_equal(read_photo(path).pixels, np.full((32, 48, 3), 100))
+    assert np.array_equal(read_picture(path).pixels, np.full((32, 48, 3), 100))
 
 
 @pytest.mark.parametrize("compression", [None, "lzw", "jpeg"])
@@ -95,20 +95,19 @@ def test_a_tiled_tiff_that_is_cut_short_is_refused(tmp_path, compression):
     path = tiff(tmp_path, RGB, compression=compression, **TILED)
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(InputError, match="cut short"):
-        read_photo(path)
+        read_picture(path)
 
 
 def test_the_pages_of_a_big_endian_bigtiff_are_told_from_its_preview(tmp_path):
     tiff(tmp_path, RGB[::4, ::4], subfiletype=1, bigtiff=True, byteorder=">")
-    assert np.array_equal(read_photo(tiff(tmp_path, RGB, append=True)).pixels, RGB)
-    with pytest.raises(InputError, match="2 pages"):
-        open_photo(tiff(tmp_path, RGB, append=True))
+    assert np.array_equal(read_picture(tiff(tmp_path, RGB, append=True)).pixels, RGB)
+    assert open_reel(tiff(tmp_path, RGB, append=True)).sizes == [(48, 32)] * 2
 
 
 def test_a_sound_file_that_is_not_read_is_not_called_damaged(tmp_path):
     def refusal(path):
         with pytest.raises(InputError) as caught:
-            read_photo(path)
+            read_picture(path)
         assert "damaged" not in str(caught.value).removeprefix(str(path))
         return str(caught.value)
 
@@ -133,9 +132,11 @@ def test_a_bmp_may_have_any_bit_fields(tmp_path, depths):
 
 
 def test_a_bmps_profile_is_kept_or_noted(tmp_path):
-    found = read_photo(bmp(tmp_path, RGB[..., ::-1], 24, packing=0, space=b"MBED", profile=P3))
-    assert np.array_equal(found.pixels, RGB) and found.fields["icc-profile-data"][1] == P3
-    assert "colour space" in read_photo(bmp(tmp_path, RGB, 24, packing=0, space=b"LINK", profile=b"C:\\a.icc")).notes[0]
+    found = read_picture(bmp(tmp_path, RGB[..., ::-1], 24, packing=0, space=b"MBED", profile=P3))
+    assert np.array_equal(found.pixels, RGB) and found.space.profile == P3
+    assert (
+        "colour space" in read_picture(bmp(tmp_path, RGB, 24, packing=0, space=b"LINK", profile=b"C:\\a.icc")).notes[0]
+    )
 
 
 def test_of_several_stills_the_primary_one_is_read(tmp_path):
@@ -144,7 +145,7 @@ def test_of_several_stills_the_primary_one_is_read(tmp_path):
     stills.save(tmp_path / "a.heic", primary_index=1, quality=95)
     pages = pyvips.Image.new_from_array(np.vstack([RGB, RGB * 0]), interpretation="srgb")
     pages.heifsave(str(tmp_path / "a.avif"), page_height=32, compression="av1", Q=95, effort=0)
-    for found in map(read_photo, (tmp_path / "a.heic", tmp_path / "a.avif")):
+    for found in map(read_picture, (tmp_path / "a.heic", tmp_path / "a.avif")):
         assert difference(found.pixels, RGB).mean() < 4 and "2 stills" in found.notes[0]
 
 
@@ -153,19 +154,19 @@ def test_deep_white_and_opaque_are_65535(tmp_path):
     pillow_heif.from_bytes("RGBA;16", (16, 16), white.tobytes()).save(tmp_path / "10.heic", quality=-1)
     for bits in (10, 12):
         deep(white).heifsave(str(tmp_path / f"{bits}.avif"), compression="av1", bitdepth=bits, lossless=True, effort=0)
-    assert [read_photo(path).pixels.min() for path in tmp_path.iterdir()] == [65535] * 3
+    assert [read_picture(path).pixels.min() for path in tmp_path.iterdir()] == [65535] * 3
 
 
 def test_jpeg_xl_is_read_at_its_depth_and_with_its_metadata(tmp_path, monkeypatch):
     path, jpeg, exif = tmp_path / "a.jxl", BytesIO(), Image.Exif()
     path.write_bytes(imagecodecs.jpegxl_encode(RGB * np.uint16(251), lossless=True, effort=1))
-    assert np.array_equal(read_photo(path).pixels, RGB * np.uint16(251)) and "sRGB" in read_photo(path).notes[0]
+    assert np.array_equal(read_picture(path).pixels, RGB * np.uint16(251)) and "sRGB" in read_picture(path).notes[0]
     exif.update({0x0110: "Z 9", 0x0112: 6})
     Image.fromarray(RGB).save(jpeg, "JPEG", quality=98, subsampling=0, exif=exif, icc_profile=P3)
     path.write_bytes(imagecodecs.jpegxl_encode_jpeg(jpeg.getvalue()))
-    found = read_photo(path)
-    assert difference(found.pixels, np.rot90(RGB, -1)).mean() < 2 and b"Z 9" in found.fields["exif-data"][1]
-    assert "P3" in ImageCms.getProfileDescription(BytesIO(found.fields["icc-profile-data"][1]))
+    found = read_picture(path)
+    assert difference(found.pixels, np.rot90(RGB, -1)).mean() < 2 and b"Z 9" in found.metadata.exif
+    assert "P3" in ImageCms.getProfileDescription(BytesIO(found.space.profile))
     monkeypatch.setattr(errors, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '.\[jxl\]'"):
-        read_photo(path)
+        read_picture(path)

@@ -12,18 +12,18 @@ from PIL import Image, ImageCms, IptcImagePlugin, PngImagePlugin
 from PIL.ExifTags import IFD, Base
 
 from redetail import InputError
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.imaging.stamp import Stamp
-from redetail.imaging.write import Encoder, Encoding, write_photo
+from redetail.imaging.write import Encoding, write_picture
 from tests.helpers import photo, save
 from tests.imaging.test_odd_files import with_chunk
 
 
 def doubled(source, name, strip=False):
-    found = read_photo(source)
+    found = read_picture(source)
     height, width, _ = found.pixels.shape
-    encoding = Encoding(strip=strip, size=(2 * width, 2 * height), stamp=Stamp(*["0" * 16] * 3))
-    write_photo(source.with_name(name), found, encoding)
+    encoding = Encoding(strip=strip, stamp=Stamp(*["0" * 16] * 3))
+    write_picture(source.with_name(name), found, encoding, (2 * width, 2 * height))
     return source.with_name(name)
 
 
@@ -125,16 +125,14 @@ PANASONIC, APPLE = b"Panasonic\0\0\0 offsets", b"Apple iOS\0\0\1MM\0\0"
 @pytest.mark.parametrize("note", [PANASONIC, APPLE, NIKON], ids=["Panasonic", "Apple", "Nikon"])
 def test_a_maker_note_is_kept_whole_or_left_out_with_a_note(tmp_path, name, note):
     kept = note not in {"b.tif": [PANASONIC], "b.avif": [PANASONIC, NIKON]}.get(name, [])
-    found, out = read_photo(with_maker_note(tmp_path, note)), tmp_path / name
-    encoder = Encoder(out, found, Encoding())
-    encoder.spool([found.pixels])
-    encoder.encode(out)
-    assert (note in out.read_bytes()) == kept == ("maker note" not in " ".join(encoder.notes))
+    found, out = read_picture(with_maker_note(tmp_path, note)), tmp_path / name
+    notes = write_picture(out, found)
+    assert (note in out.read_bytes()) == kept == ("maker note" not in " ".join(notes))
 
 
 def test_a_tiffs_maker_note_is_left_out_with_a_note(tmp_path):
     path = save(tmp_path / "a.tif", photo(), exif=exif_with({IFD.Exif: {Base.MakerNote: b"Panasonic\0\0\0"}}))
-    assert "maker note" in read_photo(path).notes[0] and b"Panasonic" not in doubled(path, "b.jpg").read_bytes()
+    assert "maker note" in read_picture(path).notes[0] and b"Panasonic" not in doubled(path, "b.jpg").read_bytes()
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -201,7 +199,7 @@ def test_running_out_of_memory_is_not_called_damage(cli, tmp_path, monkeypatch, 
     def failing(image):
         raise error
 
-    monkeypatch.setattr(pyvips.Image, "copy_memory", failing)
+    monkeypatch.setattr(pyvips.Image, "numpy", failing)
     cli("denoise", save(tmp_path / "a.png", photo())).refused(1, "a.png: there is not enough memory")
 
 
@@ -211,5 +209,5 @@ def test_damage_is_named_without_a_librarys_words(tmp_path, suffix, length):
     path = save(tmp_path / f"a{suffix}", photo())
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(InputError, match=r"damaged|does not read") as raised:
-        read_photo(path)
+        read_picture(path)
     assert not re.search("(?i)unable to call|vips|load|_", str(raised.value).removeprefix(str(path)))

@@ -11,8 +11,8 @@ from PIL import Image, IptcImagePlugin, PngImagePlugin
 from PIL.ExifTags import IFD
 
 from redetail import InputError
-from redetail.imaging.read import read_photo
-from redetail.imaging.write import Encoding, write_aid, write_photo
+from redetail.imaging.read import read_picture
+from redetail.imaging.write import Encoding, write_aid, write_picture
 from tests.helpers import photo, save
 
 
@@ -25,24 +25,24 @@ def with_chunk(path, kind, data, at):
 
 
 def converted(source, target):
-    write_photo(target, read_photo(source), Encoding())
+    write_picture(target, read_picture(source), Encoding())
     return target
 
 
 def test_writing_one_path_twice_gives_the_second_picture(tmp_path):
     for level in (10, 200):
         write_aid(tmp_path / "a.png", np.full((4, 4, 3), level, np.uint8))
-        assert read_photo(tmp_path / "a.png").pixels.max() == level
+        assert read_picture(tmp_path / "a.png").pixels.max() == level
 
 
 def test_a_jpeg_that_ends_early_is_refused_and_one_with_stray_bytes_is_read(tmp_path):
     path = save(tmp_path / "a.jpg", photo(80, 120))
-    whole, expected = path.read_bytes(), read_photo(path).pixels
+    whole, expected = path.read_bytes(), read_picture(path).pixels
     path.write_bytes(whole.replace(b"\xff\xda", b"xx\xff\xda"))
-    assert np.array_equal(read_photo(path).pixels, expected)
+    assert np.array_equal(read_picture(path).pixels, expected)
     path.write_bytes(whole[: len(whole) * 2 // 3] + b"\xff\xd9")
     with pytest.raises(InputError, match="cut short"):
-        read_photo(path)
+        read_picture(path)
 
 
 def test_exif_of_the_wrong_type_and_text_in_any_script_reach_a_tiff(tmp_path):
@@ -70,7 +70,7 @@ def test_a_tiff_with_its_thumbnail_first_or_a_channel_that_is_not_alpha(tmp_path
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         tiff.write(photo(6, 8), subfiletype=1)
         tiff.write(np.dstack([photo(), np.zeros((24, 32), np.uint8)]), extrasamples=["unspecified"])
-    found = read_photo(tmp_path / "a.tif")
+    found = read_picture(tmp_path / "a.tif")
     assert np.array_equal(found.pixels, photo()) and "extra channel" in found.notes[0]
 
 
@@ -79,22 +79,13 @@ def test_a_png_with_exif_after_its_pixels_and_long_xmp(tmp_path):
     exif[0x0112] = 6
     text.add_itxt("XML:com.adobe.xmp", "x" * 2_000_000, zip=True)
     path = with_chunk(save(tmp_path / "a.png", photo(), pnginfo=text), b"eXIf", exif.tobytes()[6:], -12)
-    assert np.array_equal(read_photo(path).pixels, np.rot90(photo(), -1))
+    assert np.array_equal(read_picture(path).pixels, np.rot90(photo(), -1))
 
 
-def test_a_colour_space_given_by_numbers_gets_a_profile_or_a_note(tmp_path):
+def test_a_colour_space_given_by_numbers_gets_a_profile(tmp_path):
     pillow_heif.from_pillow(Image.fromarray(photo())).save(
         tmp_path / "a.heic", color_primaries=12, transfer_characteristics=13
     )
     with_chunk(save(tmp_path / "p3.png", photo()), b"cICP", bytes([12, 13, 0, 1]), 33)
     for name in ("a.heic", "p3.png"):
         assert "icc_profile" in Image.open(converted(tmp_path / name, tmp_path / "out.jpg")).info
-    assert (
-        "HDR" in read_photo(with_chunk(save(tmp_path / "hdr.png", photo()), b"cICP", bytes([9, 16, 0, 1]), 33)).notes[0]
-    )
-    assert (
-        "gamma of 1.0"
-        in read_photo(
-            with_chunk(save(tmp_path / "linear.png", photo()), b"gAMA", struct.pack(">I", 100_000), 33)
-        ).notes[0]
-    )

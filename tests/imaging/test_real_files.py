@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from PIL.ExifTags import IFD, Base
 
 from redetail import errors
-from redetail.imaging.read import open_photo, read_photo
+from redetail.imaging.read import open_reel, read_picture
 from redetail.imaging.stamp import read_stamp
 from tests.helpers import deep, difference, load_with_vips, photo, save
 
@@ -171,7 +171,7 @@ def test_a_white_disc_on_transparent_green_has_no_fringe(upscale, tmp_path):
 def test_a_palette_is_expanded(upscale, tmp_path, suffix, transparent):
     image = Image.fromarray(SOFT).quantize(16)
     image.save(tmp_path / f"a{suffix}", **({"transparency": 3} if transparent else {}))
-    out = Image.open(upscale(tmp_path / f"a{suffix}"))
+    out = Image.open(upscale(tmp_path / f"a{suffix}", "--format", "png"))
     assert (out.format, out.mode) == ("PNG", "RGBA" if transparent else "RGB")
     assert len(out.getcolors(10_000)) > 256
     assert difference(out.convert("RGB").reduce(2), image.convert("RGB")).mean() < 8
@@ -189,10 +189,9 @@ def test_cmyk_is_converted(upscale, tmp_path, suffix, keep):
     assert difference(halved(out), colour).max() < 12
 
 
-@pytest.mark.parametrize("suffix", [".gif", ".webp", ".png", ".tif", ".avif"])
-def test_several_frames_are_refused(cli, plain_x2, tmp_path, suffix):
-    path = save(tmp_path / f"a{suffix}", photo(), save_all=True, append_images=[Image.fromarray(photo(left=9))])
-    cli("upscale", path, "-m", plain_x2).refused(1, path, "only stills")
+def test_an_animated_avif_is_refused(cli, plain_x2, tmp_path):
+    path = save(tmp_path / "a.avif", photo(), save_all=True, append_images=[Image.fromarray(photo(left=9))])
+    cli("upscale", path, "-m", plain_x2).refused(1, path, "animated AVIF")
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -217,7 +216,7 @@ def test_deep_ppm_keeps_its_depth(upscale, tmp_path):
     (tmp_path / "a.ppm").write_bytes(b"P6 2 2 1023\n" + struct.pack(">3H", 1, 512, 1023) * 4)
     (tmp_path / "b.ppm").write_bytes(b"P3 1 1 1023\n1 512 1023\n")
     for name in ("a.ppm", "b.ppm"):
-        assert read_photo(upscale(tmp_path / name)).pixels[0, 0].tolist() == [64, 32800, 65535]
+        assert read_picture(upscale(tmp_path / name)).pixels[0, 0].tolist() == [64, 32800, 65535]
 
 
 def test_heic_is_read_or_says_how_to_install_it(upscale, cli, plain_x2, tmp_path, monkeypatch):
@@ -252,7 +251,7 @@ def test_jpeg_is_written_well_unless_told_otherwise(upscale, tmp_path):
 def test_a_lossless_webp_stays_lossless(upscale, tmp_path):
     for lossless in (True, False):
         path = save(tmp_path / f"{lossless}.webp", photo(), lossless=lossless, exif=camera_exif())
-        assert open_photo(path).lossy == open_photo(upscale(path)).lossy == (not lossless)
+        assert open_reel(path).lossy == open_reel(upscale(path)).lossy == (not lossless)
 
 
 def test_what_the_format_cannot_hold_is_refused_before_computing(cli, tmp_path, monkeypatch):

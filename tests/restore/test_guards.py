@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import redetail
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.networks import build
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.ops.resize import resize
@@ -73,7 +73,7 @@ def test_the_command_can_leave_the_guards_out(cli, wild, tmp_path):
     path = save(tmp_path / "a.png", np.full((8, 8, 3), 99, np.uint8))
     for flags, is_flat in (((), True), (("--no-guards",), False)):
         assert cli("upscale", path, "-m", wild, *flags).status == 0
-        assert (read_photo(tmp_path / "a_x2.png").pixels == 99).all() == is_flat
+        assert (read_picture(tmp_path / "a_x2.png").pixels == 99).all() == is_flat
 
 
 @pytest.mark.parametrize("scale", [1, 2])

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import redetail
-from redetail.imaging.jpeg import read_tables
 from redetail.imaging.picture import Picture
+from redetail.imaging.read import read_picture
 from redetail.ops.pixels import to_tensor
 from redetail.restore.guards.jpeg_bounds import JpegBounds, was_coarser_before
 from redetail.restore.model import start
@@ -22,7 +22,7 @@ load = cache(redetail.load)
 def as_jpeg(pixels, **options):
     file = BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", **options)
-    return np.array(ImageOps.exif_transpose(Image.open(file))), read_tables(BytesIO(file.getvalue()))
+    return np.array(ImageOps.exif_transpose(Image.open(file))), read_picture(file.getvalue()).jpeg
 
 
 @settings(max_examples=16)

@@ -9,7 +9,7 @@ from skimage.filters import gaussian
 from skimage.morphology import dilation, disk
 
 import redetail
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.tasks import TASKS
 from tests.helpers import decibels, difference, photo
 
@@ -21,7 +21,7 @@ def model_of(task, scale=None, guards=True):
 
 @pytest.fixture
 def fault(shared):
-    return lambda name: read_photo(shared / "faults" / name).pixels
+    return lambda name: read_picture(shared / "faults" / name).pixels
 
 
 def grey(pixels):
@@ -58,7 +58,7 @@ def test_a_banded_sky_loses_its_blocks(fault):
 
 
 def test_dither_is_smoothed(fault, shared):
-    truth = read_photo(next((shared / "data/train/GB82").glob("sunset*"))).pixels[:512, :512]
+    truth = read_picture(next((shared / "data/train/GB82").glob("sunset*"))).pixels[:512, :512]
     assert decibels(model_of("upscale")(fault("dithered-sunset.gif")), truth) > 30.3
 
 

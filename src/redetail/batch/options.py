@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from redetail.batch.sizes import Sizing
 from redetail.errors import require
 from redetail.imaging.formats import output_format
-from redetail.imaging.photo import MAX_PIXELS
+from redetail.imaging.picture import MAX_PIXELS
 from redetail.tasks import find_task
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from redetail.errors import InputError
 from redetail.imaging.metadata import exif_text
-from redetail.imaging.photo import Photo
-from redetail.imaging.read import read_photo
+from redetail.imaging.picture import Picture
+from redetail.imaging.read import read_picture
 from redetail.imaging.stamp import VERSION, Stamp, read_stamp
 from redetail.migrations.stamps import Call, settings_texts
 from redetail.weights.catalogue import BUNDLED
@@ -83,10 +83,10 @@ def _bundled_weights() -> frozenset[str]:
     return frozenset(map(file_digest, BUNDLED.glob("*.safetensors")))
 
 
-def shot_of(photo: Photo) -> str:
+def shot_of(photo: Picture) -> str:
     """A digest of its camera and time of capture, or nothing."""
     tags = "ifd2-DateTimeOriginal", "ifd2-SubSecTimeOriginal", "ifd0-Model", "ifd2-BodySerialNumber"
-    time, *rest = exif_text(photo.fields, *tags)
+    time, *rest = exif_text(photo.metadata, *tags)
     # A time on the hour is an unset clock's, or was typed in for a whole roll of scans.
     return text_digest(repr((time, rest))) if re.search(r"\d:(?!00:00)\d\d:\d\d$", time) else ""
 
@@ -96,6 +96,6 @@ def was_made_from(stamp: Stamp, source: Path, digest: Callable[[Path], str] = fi
     if (own := read_stamp(source)) and own.in_place and own.input == stamp.input:  # the source has been replaced since
         return True
     try:
-        return stamp.input == digest(source) or bool(stamp.shot and stamp.shot == shot_of(read_photo(source)))
+        return stamp.input == digest(source) or bool(stamp.shot and stamp.shot == shot_of(read_picture(source)))
     except (OSError, InputError):  # its own job will say so
         return False

@@ -29,10 +29,10 @@ from redetail.batch.plan import Job, Layout, photos_in, plan
 from redetail.batch.sizes import check_resampling
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
-from redetail.imaging.formats import format_of, output_format
-from redetail.imaging.photo import Header, Photo
-from redetail.imaging.read import open_photo
-from redetail.imaging.savers import DEFAULT_QUALITY
+from redetail.imaging.draft import DEFAULT_QUALITY
+from redetail.imaging.formats import output_format
+from redetail.imaging.picture import Picture, Size
+from redetail.imaging.read import Reel, open_reel
 from redetail.imaging.stamp import Stamp, read_stamp
 from redetail.imaging.write import Encoder, Encoding, check_fits, naming_write_failures
 from redetail.migrations.stamps import Call
@@ -48,15 +48,12 @@ _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
 @dataclass(frozen=True)
 class Decoded:
     job: Job
-    photo: Photo
+    photo: Picture
+    size: Size
     encoding: Encoding
     origin: Origin
     stamp: Stamp
     notes: tuple[str, ...]
-
-    @property
-    def size(self) -> tuple[int, int] | None:
-        return self.encoding.size
 
 
 @dataclass(frozen=True)
@@ -151,17 +148,18 @@ class Pipeline:
     def write(self, work: Spooled | Outcome) -> Outcome:
         if isinstance(work, Outcome):
             return work
+        notes: list[str] = []
         with work.claims:  # outside the `try`, whose error keeps a file mapped, and Windows deletes no mapped file
             try:
                 for draft, encoder in work.drafts.items():
                     with naming_write_failures(encoder.path):
-                        encoder.encode(draft)
+                        encoder.finish()
                         if self._options.keep_dates:
                             copy_date(work.job.input, draft)
-                        encoder.notes += self._commit(work.job, draft, encoder.path, work.stamp)
+                        notes += self._commit(work.job, draft, encoder.path, work.stamp)
             except _FAILURES as error:
                 return _failed(work.job, error)
-        notes = [note for encoder in work.drafts.values() for note in encoder.notes]
+        notes[:0] = [note for encoder in work.drafts.values() for note in encoder.notes]
         return replace(work.outcome, notes=(*work.outcome.notes, *notes))
 
     def _read(self, job: Job, dry_run: bool) -> Decoded | Outcome:
@@ -170,12 +168,14 @@ class Pipeline:
             return self._copied(job, dry_run)
         if reason := self._reason_to_leave(job):
             return Outcome(input=job.input, output=job.output, status="skipped", notes=(reason,))
-        header = open_photo(job.input, options.max_pixels, keep_highlights=True)
-        if options.skip_larger and self._sizing.is_reached_by((header.width, header.height)):
+        header = open_reel(job.input, options.max_pixels)
+        if len(header) > 1:
+            raise InputError(f"{job.input}: only stills are restored")
+        if options.skip_larger and self._sizing.is_reached_by(header.sizes[0]):
             return self._left_out(job, dry_run)
-        encoding = self._encoding(header, job)
+        size, encoding = self._encoding(header, job)
         format = output_format(job.output.suffix).name
-        origin = self._origin.of_file(header.lossy, {}, size=encoding.size, format=format, quality=encoding.quality)
+        origin = self._origin.of_file(header.lossy, {}, size=size, format=format, quality=encoding.quality)
         stamp = origin.stamp(job.name, job.input)
         outcome = Outcome(input=job.input, output=job.output, status="planned", model=self.model_name)
         if not options.overwrite and origin.is_up_to_date(job.output, stamp):
@@ -191,7 +191,7 @@ class Pipeline:
         if dry_run and not occupied:
             return outcome
 
-        photo = header.decode()
+        photo = replace(header.first(), alpha=options.alpha)
         # A time can be found again from its digest, so `strip` leaves that out too.
         stamp = replace(stamp, shot="" if options.strip else shot_of(photo))
         notes = list(dict.fromkeys(check_replaceable(path, stamp) for path in occupied))
@@ -199,10 +199,10 @@ class Pipeline:
             return replace(outcome, notes=tuple(notes))
         if job.backup:
             stamp = in_place_of(job.input, stamp, options.task)
-        if not (own := format_of(job.input)).save and job.output.suffix == ".png" and not options.format:
+        if not (own := header.format).is_written and job.output.suffix == ".png" and not options.format:
             notes.append(f"redetail does not write {own.name}, so it became PNG")
-        notes += filter(None, [self._sizing.stretch_note((header.width, header.height), self.scale)])
-        return Decoded(job, photo, encoding, origin, stamp, (*notes, *photo.notes))
+        notes += filter(None, [self._sizing.stretch_note(header.sizes[0], self.scale)])
+        return Decoded(job, photo, size, encoding, origin, stamp, (*notes, *photo.notes))
 
     def _reason_to_leave(self, job: Job) -> str | None:
         """Of a file that is to be replaced in place."""
@@ -226,13 +226,13 @@ class Pipeline:
         status: Status = "skipped" if not is_new else "planned" if dry_run else "copied"
         return Outcome(input=job.input, output=job.output, status=status)
 
-    def _encoding(self, header: Header, job: Job) -> Encoding:
-        options, size = self._options, (header.width, header.height)
+    def _encoding(self, header: Reel, job: Job) -> tuple[Size, Encoding]:
+        options, size = self._options, header.sizes[0]
         final = self._sizing.final(size, self.scale)
         check_resampling(job.input, size, self.scale, final, options.max_pixels)
-        check_fits(job.output, *final)
+        check_fits(job.output, header, [final])
         quality = options.quality or (DEFAULT_QUALITY if header.lossy else None)
-        return Encoding(quality, options.strip, final, dpi=self._sizing.dpi)
+        return final, Encoding(quality, options.strip, dpi=self._sizing.dpi)
 
     def _restore(self, decoded: Decoded, advance: Callable[[float], None], claims: ExitStack) -> Spooled | Outcome:
         job, stamp, restorer = decoded.job, decoded.stamp, self.restorer
@@ -242,13 +242,15 @@ class Pipeline:
         if is_done or self._reason_to_leave(job):  # by a run that we waited for
             return replace(outcome, status="skipped")
 
-        work = restorer.start(job.input, decoded.photo, advance)
-        drafts = {draft: Encoder(job.output, decoded.photo, replace(decoded.encoding, stamp=stamp))}
-        drafts[draft].spool(work.strips())
+        work = restorer.start(decoded.photo, advance)
+        drafts = {draft: Encoder(job.output, draft, replace(decoded.encoding, stamp=stamp))}
+        drafts[draft].add(decoded.photo, work.strips(), decoded.size)
         if job.match_map:
-            encoder = Encoder(job.match_map, picture := work.help_map(), Encoding(stamp=replace(stamp, aid=True)))
-            drafts = {claims.enter_context(drafting(job.match_map)): encoder} | drafts
-            encoder.spool([picture.pixels])
+            encoder = Encoder(
+                job.match_map, claims.enter_context(drafting(job.match_map)), Encoding(stamp=replace(stamp, aid=True))
+            )
+            drafts = {encoder.draft: encoder} | drafts
+            encoder.add(picture := work.help_map(), [picture.pixels])
         return Spooled(job, work.reported(replace(outcome, notes=decoded.notes)), stamp, drafts, claims.pop_all())
 
     def _commit(self, job: Job, draft: Path, path: Path, stamp: Stamp) -> list[str]:

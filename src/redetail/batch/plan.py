@@ -90,7 +90,7 @@ def ignored_suffixes(outcomes: Iterable[Outcome]) -> list[str]:
 def output_name(path: Path, suffix: str, extension: str | None) -> str:
     """A format that redetail does not write, such as HEIC, becomes PNG."""
     own = BY_SUFFIX.get(path.suffix.lower())
-    extension = extension or (path.suffix if own and own.save else ".png")
+    extension = extension or (path.suffix if own and own.is_written else ".png")
     joint = "_" if suffix[:1].isalnum() else ""
     return f"{path.stem if own else path.name}{joint}{suffix}{extension}"
 

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 from redetail.batch.options import Options, PathLike
 from redetail.batch.restorer import Restorer, Work
 from redetail.errors import require
-from redetail.imaging.photo import Photo
-from redetail.imaging.read import open_photo
+from redetail.imaging.picture import Picture
+from redetail.imaging.read import open_reel
 from redetail.ops.pixels import Pixels, to_pixels, to_tensor, with_channels
 from redetail.ops.resize import resize
 from redetail.restore.tiles import Place
@@ -41,7 +41,7 @@ def preview(
 
 def preview_photo(
     path: Path, options: Options, names: Sequence[PathLike], strengths: Sequence[float], at: tuple[int, int] | None
-) -> Photo:
+) -> Picture:
     require(not options.ref, "a preview takes no reference")
     strengths = strengths or ((1.0,) if len(names) > 1 else (0.0, 0.5, 1.0))
     require(max(1, len(names)) * len(strengths) < MOST_PANELS, f"a sheet holds at most {MOST_PANELS} pictures")
@@ -53,15 +53,14 @@ def preview_photo(
             repeats = [Path(other).name for other in names].count(restorer.model.name) > 1
             restorers.append((f"{name if repeats else restorer.model.name}, strength {strength:g}", restorer))
 
-    photo, scale = open_photo(path, options.max_pixels, keep_highlights=True).decode(), options.scale or 1
+    photo, scale = open_reel(path, options.max_pixels).first(), options.scale or 1
     part = _detailed_part(photo.colour, PANEL // scale, at)
     plain = photo.pixels[part]
     plain = to_pixels(resize(to_tensor(plain), len(plain) * scale, plain.shape[1] * scale))
     panels = [("input" if scale == 1 else "input, bicubic", plain)]
-    panels += [(label, previewed(restorer.start(path, photo), part)) for label, restorer in restorers]
+    panels += [(label, previewed(restorer.start(photo), part)) for label, restorer in restorers]
     # A grey profile does not fit an RGB sheet.
-    profile = {name: field for name, field in photo.fields.items() if name == "icc-profile-data"}
-    return Photo(_sheet(panels), profile if photo.colour.shape[2] == 3 else {})
+    return Picture(_sheet(panels), photo.space) if photo.colour.shape[2] == 3 else Picture(_sheet(panels))
 
 
 def previewed(work: Work, part: Place) -> Pixels:

@@ -13,10 +13,8 @@ from redetail.batch.options import Options
 from redetail.batch.origin import file_digest
 from redetail.batch.outcome import Outcome
 from redetail.errors import InputError
-from redetail.imaging.jpeg import read_tables
-from redetail.imaging.photo import Photo
 from redetail.imaging.picture import Picture
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.ops.pixels import Pixels, to_pixels
 from redetail.restore.guides import Matched
 from redetail.restore.model import Loader, Model, check_references, start
@@ -58,8 +56,8 @@ class Restorer:
         own = file_digest(locate(self._location)) if self._location else _digest_of_loaded(model)
         return [own, *(file_digest(locate(name)) for name in beside)]
 
-    def start(self, path: Path, photo: Photo, advance: Callable[[float], None] = lambda share: None) -> "Work":
-        options, picture = self._options, Picture(photo.pixels, jpeg=read_tables(path), alpha=self._options.alpha)
+    def start(self, photo: Picture, advance: Callable[[float], None] = lambda share: None) -> "Work":
+        options, picture = self._options, replace(photo, alpha=self._options.alpha)
         restoration = start(
             self.model, picture, options.tile, self._references, advance, strength=options.strength, wrap=options.wrap
         )
@@ -88,8 +86,8 @@ class Work:
             helped_by=tuple((reference.name, round(share, 3)) for reference, share in shares),
         )
 
-    def help_map(self) -> Photo:
-        return Photo(to_pixels(self.restoration.assistance.help_map(*self.restoration.pixels.shape[:2])))
+    def help_map(self) -> Picture:
+        return Picture(to_pixels(self.restoration.assistance.help_map(*self.restoration.pixels.shape[:2])))
 
 
 def _digest_of_loaded(model: Model) -> str:
@@ -101,4 +99,4 @@ def _digest_of_loaded(model: Model) -> str:
 
 
 def _pixels_of(path: Path, max_pixels: int) -> Pixels:
-    return read_photo(path, max_pixels).pixels
+    return read_picture(path, max_pixels).pixels

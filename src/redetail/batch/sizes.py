@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from redetail.errors import InputError, UsageError, require
-from redetail.imaging.photo import MAX_PIXELS
+from redetail.imaging.picture import MAX_PIXELS
 
 Size = tuple[int, int]  # width and height
 

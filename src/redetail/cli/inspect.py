@@ -28,7 +28,7 @@ def inspect(
 ) -> None:
     """Draw what a model sees in a photo, or describe it."""
     from redetail.cli.display import print_json, print_table
-    from redetail.imaging.read import read_photo
+    from redetail.imaging.read import read_colour
     from redetail.imaging.write import write_aid
     from redetail.inspection.describe import describe
     from redetail.inspection.dictionary import draw_dictionary
@@ -50,9 +50,9 @@ def inspect(
         )
         check_references(loaded, len(ref or ()))
         require(not folder.is_file(), f"{folder}: it is a file, where a folder is needed; choose another")
-        pixels = read_photo(photo).colour
+        pixels = read_colour(photo)
         if ref:
-            photos = [read_photo(path).colour for path in ref]
+            photos = [read_colour(path) for path in ref]
             facts, drawings = draw_matches(loaded.network, pixels, photos, loaded.scale)
         else:
             facts, drawings = draw_dictionary(loaded.network, pixels, layer, entry, flags.place(at))

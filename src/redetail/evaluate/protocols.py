@@ -16,7 +16,7 @@ from redetail.evaluate import kinds
 from redetail.evaluate.kinds import Kind
 from redetail.imaging.jpeg import JpegTables, encode_jpeg, read_tables
 from redetail.imaging.layouts import Item
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_colour, read_picture
 from redetail.ops.pixels import check_pair, grey, quantise, to_pixels, to_tensor, with_channels
 
 CAMERA_NOISE = Camera(sigma=(15, 15), shot=(0.8, 0.8), grain=(0.6, 0.6), tint=(1, 1), quality=(85, 85))
@@ -32,16 +32,16 @@ class Protocol:
 
     def pair(self, item: Item) -> tuple[Tensor, Tensor, JpegTables | None]:
         """The target, the input, and the input's tables if it is a JPEG."""
-        whole = to_tensor(read_photo(item.target).colour)
+        whole = to_tensor(read_colour(item.target))
         height, width = (size - size % self.scale for size in whole.shape[1:])
         if min(height, width) < metrics.SSIM_WINDOW + 2 * self._border:
             raise InputError(f"at {whole.shape[2]}×{whole.shape[1]} it is too small to score")
         target = quantise(self._greyed(whole)[:, :height, :width])
         if self.degradation is None:
             assert item.input
-            given = to_tensor(read_photo(item.input).colour)
+            given = to_tensor(read_colour(item.input))
             check_pair(str(item.input), given.shape[1:], whole.shape[1:], self.scale)
-            return target, with_channels(given, len(target)), None if self.grey else read_tables(item.input)
+            return target, with_channels(given, len(target)), None if self.grey else read_picture(item.input).jpeg
         # The papers give every image the same noise. Damage differs from one to the next, by name.
         seed = zlib.crc32(os.fsencode(Path(item.name).stem)) if isinstance(self.degradation, Kind) else 0
         return target, self.degradation(target, self.scale, RandomState(seed)), self._tables(target)

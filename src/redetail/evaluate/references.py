@@ -12,7 +12,7 @@ from redetail.align.matches import Matches
 from redetail.degrade.views import similarity, turned_view
 from redetail.errors import require
 from redetail.imaging.layouts import Item
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_colour
 from redetail.ops.pixels import Pixels, to_pixels
 
 CHOICES = ("own", "all", "other", "among-others", "itself", "turned")
@@ -63,4 +63,4 @@ def trials(choice: str, items: list[Item], index: int, target: Tensor, seed: int
 
 
 def _from_files(group: str, paths: list[Path]) -> Trial:
-    return Trial(group, " + ".join(path.name for path in paths), [read_photo(path).colour for path in paths])
+    return Trial(group, " + ".join(path.name for path in paths), [read_colour(path) for path in paths])

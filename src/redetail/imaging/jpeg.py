@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 BLOCK = 8
@@ -33,7 +33,7 @@ class JpegTables:
     offset: tuple[int, int] = (0, 0)  # how far outside the picture the first block starts
 
 
-def read_tables(file: Path | BytesIO) -> JpegTables | None:
+def read_tables(file: Path | BytesIO, orientation: int = 1) -> JpegTables | None:
     """Those of the picture as it stands upright. None for any file but a JPEG that holds grey or YCbCr."""
     try:
         image = JpegImageFile(file)
@@ -44,7 +44,7 @@ def read_tables(file: Path | BytesIO) -> JpegTables | None:
             return None
         steps = [np.array(image.quantization[table], np.float32).reshape(BLOCK, BLOCK) for *_, table in image.layer]
         counts = [(down, across) for _, across, down, _ in image.layer]
-        size, orientation = image.size[::-1], image.getexif().get(ExifTags.Base.Orientation, 1)
+        size = image.size[::-1]
     most = max(down for down, _ in counts), max(across for _, across in counts)
     sampling = [(most[0] // down, most[1] // across) for down, across in counts]
     # A flip brings the cut-off blocks of the far edge to the front.

@@ -9,7 +9,7 @@ from pathlib import Path
 from redetail.errors import InputError, require
 from redetail.imaging.folders import is_folder, list_images
 from redetail.imaging.lists import read_list
-from redetail.imaging.read import open_photo
+from redetail.imaging.read import open_reel
 
 USUAL_SCALE = 4
 
@@ -46,7 +46,7 @@ class Data:
         for item in self.items:
             if item.input:
                 with suppress(InputError):
-                    return max(1, round(open_photo(item.target).width / open_photo(item.input).width))
+                    return max(1, round(open_reel(item.target).sizes[0][0] / open_reel(item.input).sizes[0][0]))
         return None
 
     @property

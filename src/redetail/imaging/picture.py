@@ -23,6 +23,7 @@ class GainMap:
 
     jpeg: bytes
     announcement: bytes = b""  # the segments of the main picture that tell of it
+    share: float = 1.0  # its longer side, over the picture's
     orientation: int = 1
 
 
@@ -86,6 +87,21 @@ def widened(levels: Pixels, bits: int) -> Pixels:
     """Levels of so many bits as uint8 or uint16, with white as white."""
     wider = np.uint8 if bits <= 8 else np.uint16
     return np.asarray(np.linspace(0, np.iinfo(wider).max, 2**bits).round().astype(wider)[levels])
+
+
+def in_full_range(levels: Pixels) -> Pixels:
+    """From video's levels, which in 8 bits put black at 16 and white at 235."""
+    peak = np.iinfo(levels.dtype).max
+    table = (np.arange(peak + 1) * (256 / (peak + 1)) - 16) * (peak / 219)
+    return np.asarray(table.round().clip(0, peak).astype(levels.dtype)[levels])
+
+
+def unpremultiplied(pixels: Pixels) -> Pixels:
+    colour, alpha = pixels[..., :-1].astype(np.float32), pixels[..., -1:]
+    np.divide(colour, alpha, out=colour, where=alpha > 0)
+    if pixels.dtype.kind == "u":
+        colour = (colour.clip(max=1) * np.iinfo(pixels.dtype).max).round()
+    return np.dstack([colour.astype(pixels.dtype), alpha])
 
 
 def with_float_range(picture: Picture) -> Picture:

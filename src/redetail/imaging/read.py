@@ -1,16 +1,20 @@
-"""Opens any supported file, and turns every way that can fail into one line."""
+"""Opens any supported file as a lazy sequence of pictures, and turns every way that can fail into one line."""
 
 import errno
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from redetail.errors import InputError
-from redetail.imaging import formats
-from redetail.imaging.metadata import mark_adobe_rgb
-from redetail.imaging.photo import MAX_PIXELS, Header, Photo, clip_floats
+from redetail.imaging import exif, xmp
+from redetail.imaging.colour import SRGB, named_space
+from redetail.imaging.contents import Contents, Kind, Source, check_count
+from redetail.imaging.formats import Format, format_of
+from redetail.imaging.picture import MAX_PIXELS, Picture, Pixels, Size, with_float_range
+from redetail.imaging.sidecars import sidecars_of, with_sidecar
+from redetail.imaging.spaces import WorkingSpace
 from redetail.imaging.vips import cause_of
 
 _SOUND_BUT_UNUSUAL = re.compile("unsupported(?! marker)|not (supported|implemented|configured)", re.IGNORECASE)
@@ -19,38 +23,80 @@ _NO_MEMORY = re.compile(
 )
 
 
-def open_photo(path: Path, max_pixels: int = MAX_PIXELS, keep_highlights: bool = False) -> Header:
-    """Read and check the header alone. With `keep_highlights`, floats may be above 1."""
-    format = formats.format_of(path)
-    with _naming_failures(path, format):
-        header = format.read(path)
-    if header.width * header.height > max_pixels:
-        size = f"{header.width:,}×{header.height:,}"
-        raise InputError(f"{path}: at {size} it is over the limit of {max_pixels:,} pixels; --max-pixels raises it")
-    if header.frames > 1:
-        kind = "pages" if format.name == "TIFF" else "frames"
-        raise InputError(f"{path}: it has {header.frames} {kind}, and only stills are restored; split it into files")
+@dataclass(frozen=True)
+class Reel:
+    """The pictures of a file, which is usually one long. Each is decoded when it is asked for."""
 
-    def decode() -> Photo:
-        with _naming_failures(path, format):
-            photo = header.decode()
-            clip_floats(photo, keep_highlights)
-            mark_adobe_rgb(photo)
-            return photo
+    name: str
+    format: Format
+    contents: Contents
+    sidecars: tuple[Path, ...]
 
-    return replace(header, decode=decode)
+    @property
+    def kind(self) -> Kind:
+        return self.contents.kind
+
+    @property
+    def sizes(self) -> Sequence[Size]:
+        return self.contents.sizes
+
+    @property
+    def lossy(self) -> bool:
+        return self.contents.lossy
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[Picture]:
+        with _naming_failures(self.name, self.format):
+            yield from map(self._completed, self.contents.decode())
+
+    def first(self) -> Picture:
+        return next(iter(self))
+
+    def _completed(self, picture: Picture) -> Picture:
+        for sidecar in self.sidecars:
+            picture = with_sidecar(picture, sidecar)
+        if picture.space == SRGB and picture.colour.shape[2] == 3 and exif.is_adobe_rgb(picture.metadata.exif):
+            picture = replace(picture, space=named_space("adobergb"))
+        wraps = False, xmp.goes_all_round(picture.metadata.xmp, picture.size)
+        return with_float_range(replace(picture, wraps=wraps, lossy=picture.lossy or self.lossy))
 
 
-def read_photo(path: Path, max_pixels: int = MAX_PIXELS) -> Photo:
-    return open_photo(path, max_pixels).decode()
+def open_reel(source: Source, max_pixels: int = MAX_PIXELS, name: str | None = None) -> Reel:
+    """Read and check the headers alone."""
+    name = name or (str(source) if isinstance(source, Path) else "the picture")
+    format = format_of(source, name)
+    with _naming_failures(name, format):
+        contents = format.read(source)
+        check_count(len(contents.sizes))
+    for width, height in contents.sizes:
+        if width * height > max_pixels:
+            size = f"{width:,}×{height:,}"
+            raise InputError(f"{name}: at {size} it is over the limit of {max_pixels:,} pixels; --max-pixels raises it")
+    sidecars = sidecars_of(source) if isinstance(source, Path) and contents.kind != "comic" else ()
+    return Reel(name, format, contents, sidecars)
+
+
+def read_picture(source: Source, max_pixels: int = MAX_PIXELS) -> Picture:
+    reel = open_reel(source, max_pixels)
+    if len(reel) > 1:
+        raise InputError(f"{reel.name}: it holds {len(reel)} pictures, where a single one is needed; save one of them")
+    return reel.first()
+
+
+def read_colour(source: Source) -> Pixels:
+    """Without alpha, and as networks see it."""
+    picture = read_picture(source)
+    return WorkingSpace.of(picture).encode(picture).colour
 
 
 @contextmanager
-def _naming_failures(path: Path, format: formats.Format) -> Iterator[None]:
+def _naming_failures(name: str, format: Format) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{name}: {error}") from error
     except Exception as error:  # decoders meet damage with errors of every kind
         cause = cause_of(error)
         detail = f" ({cause})" if cause else ""
@@ -64,4 +110,4 @@ def _naming_failures(path: Path, format: formats.Format) -> Iterator[None]:
             problem = f"redetail does not read this kind of {format.name}{detail}; save it as PNG or a plain TIFF"
         else:
             problem = f"this {format.name} is cut short or damaged{detail}; copy it again"
-        raise InputError(f"{path}: {problem}") from error
+        raise InputError(f"{name}: {problem}") from error

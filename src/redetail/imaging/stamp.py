@@ -145,9 +145,12 @@ def in_bmp(file: BinaryIO, text: bytes) -> None:
 
 
 def in_zip(file: BinaryIO, text: bytes) -> None:
-    """After the archive's own comment, as a part of it."""
+    """As the archive's comment. One that it has already may be a comic's details in JSON, and is only followed."""
     with zipfile.ZipFile(file, "a") as archive:
-        archive.comment = b"\n".join(filter(None, [archive.comment[: 65_534 - len(text)], text]))
+        if not archive.comment:
+            archive.comment = text
+            return
+    at_end(file, text)
 
 
 def in_header(file: BinaryIO, text: bytes) -> None:

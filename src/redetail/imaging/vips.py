@@ -20,9 +20,30 @@ pyvips.cache_set_max(0)  # its cache goes by file name, so it would give old pix
 BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
 
 
-def source(path: Path) -> pyvips.Source:
+def load(loader: str, source: Path | bytes, fail_on: str = "error", **options: int) -> pyvips.Image:
     """Unlike a file name, a source is not searched for libvips's trailing `[options]`."""
-    return pyvips.Source.new_from_file(os.fsencode(path))
+    if isinstance(source, bytes):
+        opened = pyvips.Source.new_from_memory(source)
+    else:
+        opened = pyvips.Source.new_from_file(os.fsencode(source))
+    return getattr(pyvips.Image, f"{loader}load_source")(opened, fail_on=fail_on, access="sequential", **options)
+
+
+def field(image: pyvips.Image, name: str, default: Any = b"") -> Any:
+    return image.get(name) if image.get_typeof(name) else default
+
+
+def from_array(pixels: NDArray[Any]) -> pyvips.Image:
+    return interpreted(pyvips.Image.new_from_array(pixels))
+
+
+def turned(image: pyvips.Image, orientation: int) -> pyvips.Image:
+    """Upright, from one of EXIF's orientations."""
+    if orientation == 1:
+        return image
+    image = image.copy_memory().copy()
+    image.set_type(pyvips.GValue.gint_type, "orientation", orientation)
+    return image.autorot()
 
 
 def interpreted(image: pyvips.Image) -> pyvips.Image:

@@ -1,52 +1,73 @@
-"""Writes an image that arrives in strips, so that memory need not hold it."""
+"""Writes pictures that arrive in strips, so that memory need not hold them."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from threading import Event
+from typing import Self
 
 import numpy as np
 import pyvips
-from numpy.typing import NDArray
 
 from redetail.errors import InputError
 from redetail.files import atomic, scratch_of
-from redetail.imaging import formats, xmp
-from redetail.imaging.metadata import with_fields
-from redetail.imaging.photo import SCREEN_RESOLUTION, Photo
-from redetail.imaging.savers import Draft
+from redetail.imaging.colour import SRGB
+from redetail.imaging.contents import Contents
+from redetail.imaging.draft import DEFAULT_QUALITY, Draft, Writer
+from redetail.imaging.fitting import fitted_image, fitted_metadata, needs_srgb, resampled
+from redetail.imaging.formats import BY_SUFFIX, FORMATS, Format, output_format
+from redetail.imaging.metadata import resized
+from redetail.imaging.picture import Metadata, Picture, Pixels, Size
+from redetail.imaging.read import Reel
+from redetail.imaging.spaces import srgb_converter
 from redetail.imaging.stamp import AID, Stamp, add_stamp
-from redetail.imaging.vips import BAND_FORMATS, cause_of, interpreted
+from redetail.imaging.vips import BAND_FORMATS, cause_of
+
+_KINDS = {
+    "still": "a single picture",
+    "animation": "an animation",
+    "pages": "several pages",
+    "comic": "a comic's archive",
+    "stream": "a stream of pictures",
+}
 
 
 @dataclass(frozen=True)
 class Encoding:
-    quality: int | None = None  # WebP is lossless unless this is given
+    quality: int | None = None  # without it, WebP is lossless if its input was
     strip: bool = False
-    size: tuple[int, int] | None = None  # width and height to resample to
     stamp: Stamp | None = None
     dpi: float | None = None
 
 
-def check_fits(path: Path, width: int, height: int) -> None:
-    format = formats.output_format(path.suffix)
-    if max(width, height) > format.longest_side:
-        limit = f"{format.name} holds at most {format.longest_side:,} pixels a side"
-        raise InputError(f"{path}: it would be {width:,}×{height:,}, and {limit}; use --format png or tif")
+def check_fits(path: Path, reel: Reel, sizes: Sequence[Size], format: Format | None = None) -> None:
+    """Whether the format, by default that of `path`, can hold the reel's pictures at these sizes."""
+    format = format or output_format(path.suffix)
+    if not format.takes(reel.kind):
+        able = " or ".join(other.suffixes[0][1:] for other in FORMATS if other.takes(reel.kind))
+        raise InputError(f"{reel.name}: {format.name} cannot hold {_KINDS[reel.kind]}; use --format {able}")
+    for (width, height), own in zip(sizes, _formats_in(format, reel.contents), strict=False):
+        if max(width, height) > own.longest_side:
+            limit = f"{own.name} holds at most {own.longest_side:,} pixels a side"
+            remedy = "use a smaller scale" if reel.kind == "comic" else "use --format png or tif"
+            raise InputError(f"{path}: it would be {width:,}×{height:,}, and {limit}; {remedy}")
 
 
-def write_aid(path: Path, picture: Photo | NDArray[Any]) -> None:
+def write_aid(path: Path, picture: Picture | Pixels) -> None:
     """A sheet, a map or the like. Its stamp keeps it from being taken for a photo when a folder is listed."""
-    write_photo(path, picture if isinstance(picture, Photo) else Photo(picture), Encoding(stamp=AID))
+    write_picture(path, picture if isinstance(picture, Picture) else Picture(picture), Encoding(stamp=AID))
 
 
-def write_photo(path: Path, photo: Photo, encoding: Encoding) -> None:
-    with naming_write_failures(path), atomic(path) as draft:
-        encoder = Encoder(path, photo, encoding)
-        encoder.spool([photo.pixels])
-        encoder.encode(draft)
+def write_picture(
+    path: Path, picture: Picture, encoding: Encoding | None = None, size: Size | None = None
+) -> list[str]:
+    """Gives the notes on what the format could not hold."""
+    with naming_write_failures(path), atomic(path) as draft, Encoder(path, draft, encoding or Encoding()) as encoder:
+        encoder.add(picture, [picture.pixels], size)
+        encoder.finish()
+    return encoder.notes
 
 
 @contextmanager
@@ -60,85 +81,87 @@ def naming_write_failures(path: Path) -> Iterator[None]:
 
 
 class Encoder:
-    """For use while `drafting` `path`: `spool` puts raw strips on disk, and `encode` streams them into the draft."""
+    """Fills `draft` while `drafting` `path`. As a context, it lets go of its files if it is never finished.
 
-    def __init__(self, path: Path, original: Photo, encoding: Encoding) -> None:
-        self.path, self.original, self.encoding = path, original, encoding
-        self.format = formats.output_format(path.suffix)
-        self.notes: list[str] = []
-        self._raw = scratch_of(path, "raw")
-        self._width = self._height = 0
-        self._cancelled = False
+    A picture's raw strips wait on disk until the next is added, or until `finish`, which another thread may call.
+    """
 
-    def spool(self, strips: Iterable[NDArray[Any]]) -> None:
+    def __init__(
+        self, path: Path, draft: Path, encoding: Encoding, reel: Reel | None = None, format: Format | None = None
+    ) -> None:
+        self.path, self.draft, self.format = path, draft, format or output_format(path.suffix)
+        self._encoding, self._contents = encoding, reel.contents if reel else Contents([], lambda: iter(()))
+        self._formats, self._raw = _formats_in(self.format, self._contents), scratch_of(path, "raw")
+        self._notes: list[str] = []
+        self._cancelled, self._files = Event(), ExitStack()
+        self._writer: Writer | None = None
+        self._waiting: Draft | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._waiting = self._writer = None
+        self._files.close()
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(self._notes))
+
+    def add(self, original: Picture, strips: Iterable[Pixels], size: Size | None = None) -> None:
+        """`strips` are the result, in the type and space of `original`. It is resampled to `size`."""
+        self._write_waiting()
+        format, encoding = next(self._formats), self._encoding
+        if reason := needs_srgb(original, format):
+            strips, original = map(srgb_converter(original), strips), replace(original, space=SRGB)
+            self._notes.append(f"{format.name} {reason}, so it was converted to sRGB")
+        image = resampled(self._spooled(strips), original, size)
+        image = fitted_image(image, original, format, self._notes)
+        image.set_progress(True)
+        cancelled = self._cancelled
+        image.signal_connect("eval", lambda running, _: running.set_kill(True) if cancelled.is_set() else None)
+
+        metadata = Metadata(gain_map=original.metadata.gain_map) if encoding.strip else original.metadata
+        metadata = resized(metadata, original.size, (image.width, image.height), encoding.dpi)
+        metadata = fitted_metadata(metadata, format, self._notes)
+        if encoding.dpi and "resolution" not in format.holds:
+            self._notes.append(f"{format.name} has no place for a density")
+        quality = encoding.quality or (DEFAULT_QUALITY if original.lossy else None)
+        stamp = bytes(encoding.stamp) if encoding.stamp and format is self.format and not self._writer else b""
+        self._waiting = Draft(image, original.space, metadata, quality, original.delay, stamp, self._notes, cancelled)
+
+    def finish(self) -> None:
+        with self:
+            self._write_waiting()
+            assert self._writer
+            self._writer.finish()
+        if self._encoding.stamp:
+            add_stamp(self.draft, self.format.place_stamp, self._encoding.stamp)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def _spooled(self, strips: Iterable[Pixels]) -> pyvips.Image:
+        height = 0
         with self._raw.open("wb") as file:
             for strip in strips:
                 file.write(np.ascontiguousarray(strip).data)
-                self._width, self._height = strip.shape[1], self._height + len(strip)
+                height += len(strip)
+        _, width, bands = strip.shape
+        return pyvips.Image.rawload(os.fsencode(self._raw), width, height, bands, format=BAND_FORMATS[strip.dtype.name])
 
-    def encode(self, draft: Path) -> None:
-        assert self.format.save
-        self.format.save(self._draft(self._finished_image(), draft))
-        if self._cancelled:
+    def _write_waiting(self) -> None:
+        if self._waiting:
+            if not self._writer:
+                self._writer = self.format.writer(self._files.enter_context(self.draft.open("w+b")), self._contents)
+            self._writer.add(self._waiting)
+            self._waiting = None
+        if self._cancelled.is_set():
             raise InputError(f"{self.path}: cancelled")
-        if self.encoding.stamp:
-            add_stamp(draft, self.format.place_stamp, self.encoding.stamp)
-
-    def cancel(self) -> None:
-        self._cancelled = True
-
-    def _finished_image(self) -> pyvips.Image:
-        pixels, format = self.original.pixels, self.format
-        bands, band_format = pixels.shape[2], BAND_FORMATS[pixels.dtype.name]
-        peak = {"uchar": 255, "ushort": 65535, "float": 1}[band_format]
-        has_alpha = bands in (2, 4)
-        image = pyvips.Image.rawload(os.fsencode(self._raw), self._width, self._height, bands, format=band_format)
-        if self.encoding.size not in (None, (self._width, self._height)):
-            image = _resampled(interpreted(image), self.encoding.size, peak if has_alpha else None)
-        if has_alpha and not format.alpha:
-            image = image.flatten(background=peak, max_alpha=peak)
-            self.notes.append(f"{format.name} has no transparency, so it was flattened onto white")
-        if pixels.itemsize * 8 > format.depth:
-            band_format, lower_peak = ("uchar", 255) if format.depth == 8 else ("ushort", 65535)
-            image = image * (lower_peak / peak)
-            if peak == 1 and pixels.max() > 1:
-                self.notes.append(f"{format.name} cannot hold values above 1, so they were clipped; TIFF keeps them")
-            self.notes.append(
-                f"{format.name} cannot hold {pixels.itemsize * 8} bits, so it was written in {format.depth}"
-            )
-        if image.format != band_format:
-            image = (image + 0.5).cast(band_format)
-        if not format.metadata and "icc-profile-data" in self.original.fields:
-            image = with_fields(interpreted(image), self.original.fields, strip=True)
-            image = image.icc_transform("srgb", embedded=True, depth=16 if band_format == "ushort" else 8)
-            self.notes.append(f"{format.name} has no colour profile, so it was converted to sRGB")
-        across, down = SCREEN_RESOLUTION if self.encoding.strip else self.original.resolution
-        image = with_fields(interpreted(image), self.original.fields, self.encoding.strip)
-        if self.encoding.dpi:
-            across = down = self.encoding.dpi / 25.4
-            image.set_type(pyvips.GValue.gstr_type, "resolution-unit", "in")
-        image = image.copy(xres=across, yres=down)
-        image.set_progress(True)
-        image.signal_connect("eval", lambda running, _: running.set_kill(True) if self._cancelled else None)
-        return image
-
-    def _draft(self, image: pyvips.Image, path: Path) -> Draft:
-        original, encoding = self.original, self.encoding
-        fields = {} if encoding.strip else original.fields
-        exif, packet, iptc = (fields.get(f"{name}-data", (0, b""))[1] for name in ("exif", "xmp", "iptc"))
-        packets = [
-            xmp.resized(x, image.width, image.height) for x in (xmp.joined(packet, original.extended_xmp), packet)
-        ]
-        whole, short = (xmp.with_density(x, encoding.dpi) if encoding.dpi else x for x in packets)
-        has_metadata = bool(fields.keys() - {"icc-profile-data"} or encoding.dpi)
-        stamp = bytes(encoding.stamp) if encoding.stamp else b""
-        settings = encoding.quality, encoding.dpi, encoding.strip, has_metadata
-        return Draft(path, image, *settings, exif, whole, short, iptc, stamp, self.notes)
 
 
-def _resampled(image: pyvips.Image, size: tuple[int, int] | None, alpha_peak: int | None) -> pyvips.Image:
-    assert size is not None
-    if alpha_peak:
-        image = image.premultiply(max_alpha=alpha_peak)
-    image = image.resize(size[0] / image.width, vscale=size[1] / image.height, kernel="lanczos3", gap=0)
-    return image.unpremultiply(max_alpha=alpha_peak) if alpha_peak else image
+def _formats_in(format: Format, contents: Contents) -> Iterator[Format]:
+    """Of each picture in turn. A comic's pages keep their own."""
+    yield from (BY_SUFFIX[suffix] for suffix in contents.members.values())
+    while True:
+        yield format

@@ -10,6 +10,16 @@ _ABOUT_LOST_PARTS = (
     rb"[\w-]+:(?:MotionPhoto|MicroVideo)\w*|(?:hdrgm|HDRGainMap|G?Container|GDepth|GImage|GAudio):\w+"
     rb"|xmpNote:HasExtendedXMP|x[am]p:Thumbnails"
 )
+_LOST_PARTS = {
+    "motion photo's video": rb"(?:MotionPhoto|MicroVideo)\s*(?:=\s*[\"']|>)1|Semantic=.MotionPhoto",
+    "depth map": rb"GDepth:|Semantic=.Depth|<\w+:DepthMap",
+    "second picture": rb"GImage:Data",
+    "sound": rb"GAudio:Data",
+}
+_EMPTY = (
+    b'<x:xmpmeta xmlns:x="adobe:ns:meta/">'
+    b'<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"></rdf:RDF></x:xmpmeta>'
+)
 _NUMBER = rb"-?\d*\.?\d+(?:[eE][-+]?\d+)?"
 _PANORAMA = {
     b"CroppedAreaImageWidth": b"FullPanoWidth|CroppedAreaLeft",
@@ -26,7 +36,29 @@ def as_utf8(xmp: bytes) -> bytes:
 def joined(xmp: bytes, extension: bytes) -> bytes:
     """One packet, with the descriptions of a JPEG's extended XMP too."""
     body = re.search(rb"(?s)<rdf:RDF[^>]*>(.*)</rdf:RDF>", extension)
-    return xmp.replace(b"</rdf:RDF>", body[1] + b"</rdf:RDF>", 1) if body else xmp
+    return with_description(xmp, body[1]) if body else xmp
+
+
+def with_description(xmp: bytes, description: bytes) -> bytes:
+    return (xmp if b"</rdf:RDF>" in xmp else _EMPTY).replace(b"</rdf:RDF>", description + b"</rdf:RDF>", 1)
+
+
+def without(xmp: bytes, names: bytes) -> bytes:
+    """`names` is a pattern."""
+    return re.sub(rb"\s(?:%b)\s*=\s*(?:\"[^\"]*\"|'[^']*')" % names, b"", re.sub(_element(names), b"", xmp))
+
+
+def other_parts(xmp: bytes) -> list[str]:
+    """What it says that its file holds beside the picture."""
+    return [part for part, pattern in _LOST_PARTS.items() if re.search(pattern, xmp)]
+
+
+def goes_all_round(xmp: bytes, size: tuple[int, int]) -> bool:
+    """Whether it is a panorama whose left and right edges meet."""
+    if not re.search(_value(b"GPano:ProjectionType", b"equirectangular|cylindrical"), xmp):
+        return False
+    full, own = _get(xmp, b"GPano:FullPanoWidthPixels"), _get(xmp, b"GPano:CroppedAreaImageWidthPixels")
+    return full == own if full and own else size[0] == 2 * size[1]
 
 
 def with_density(xmp: bytes, dpi: float) -> bytes:
@@ -37,9 +69,7 @@ def with_density(xmp: bytes, dpi: float) -> bytes:
 
 
 def resized(xmp: bytes, width: int, height: int) -> bytes:
-    xmp = re.sub(_element(_ABOUT_LOST_PARTS), b"", xmp)
-    xmp = re.sub(rb"\s(?:%b)\s*=\s*(?:\"[^\"]*\"|'[^']*')" % _ABOUT_LOST_PARTS, b"", xmp)
-    xmp = _set(xmp, b"tiff:Orientation", 1)
+    xmp = _set(without(xmp, _ABOUT_LOST_PARTS), b"tiff:Orientation", 1)
     xmp = _set(
         _set(xmp, b"tiff:ImageWidth|exif:PixelXDimension", width), b"tiff:ImageLength|exif:PixelYDimension", height
     )

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body, Depends, Header, UploadFile
 from pydantic import BaseModel, Field
 
 from redetail.errors import InputError
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.web.album import Album, File
 from redetail.web.jobs import Crop, Jobs
 from redetail.web.menus import Menus
@@ -79,7 +79,7 @@ def album_routes(album: Album, menus: Menus, jobs: Jobs) -> APIRouter:
             upload = store(photo, file.name, jobs.workspace)
             try:
                 with decoding:
-                    decoded = read_photo(upload.path, MOST_PIXELS)
+                    decoded = read_picture(upload.path, MOST_PIXELS)
                     file.thumbnail = png_of(decoded, THUMBNAIL_SIDE, jobs.workspace)
                 file.size, file.upload, file.error = (decoded.pixels.shape[1], len(decoded.pixels)), upload, None
             except InputError as error:

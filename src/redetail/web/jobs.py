@@ -15,7 +15,7 @@ from redetail.batch.outcome import Outcome
 from redetail.batch.pipeline import Decoded, Pipeline, Spooled
 from redetail.batch.preview import part_around, previewed
 from redetail.errors import InputError
-from redetail.imaging.write import Encoder, Encoding, write_photo
+from redetail.imaging.write import Encoder, Encoding, write_picture
 from redetail.restore.model import MATCHING
 from redetail.restore.tiles import GRID, Place, Tiling
 from redetail.web.names import saved_name
@@ -128,10 +128,10 @@ class Job:
         self, pipeline: Pipeline, decoded: Decoded, crop: Crop, files: dict[str, Path]
     ) -> tuple[Outcome, Place]:
         photo, path = decoded.photo, decoded.job.input
-        work = pipeline.restorer.start(path, photo, self._advance)
+        work = pipeline.restorer.start(photo, self._advance)
         part = crop.part(photo.pixels.shape[0], photo.pixels.shape[1], work.restoration.tiling)
-        write_photo(files["before"], replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
-        write_photo(files["result"], replace(photo, pixels=previewed(work, part)), replace(decoded.encoding, size=None))
+        write_picture(files["before"], replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
+        write_picture(files["result"], replace(photo, pixels=previewed(work, part)), decoded.encoding)
         return work.reported(Outcome(input=path, status="done", model=pipeline.model_name, notes=decoded.notes)), part
 
     def _saved(self, pipeline: Pipeline, decoded: Decoded) -> Outcome:

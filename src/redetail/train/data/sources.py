@@ -6,7 +6,7 @@ from pathlib import Path
 
 from redetail.errors import UsageError
 from redetail.imaging.layouts import Data, Item, find_data
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_colour
 from redetail.ops.pixels import Pixels
 from redetail.train.data.images import Source
 from redetail.train.data.packed import PACK_SUFFIX, packed_sources
@@ -41,7 +41,7 @@ def _found(path: Path, scale: int | None) -> Data:
 
 
 def _read(item: Item) -> list[Pixels]:
-    return [read_photo(path).colour for path in item.paths]
+    return [read_colour(path) for path in item.paths]
 
 
 def _stamp(item: Item) -> str:

@@ -33,6 +33,10 @@ class Backend(ABC):
         """For a series of passes, each of which may then reuse the last one's memory."""
         return nullcontext()
 
+    def take_notes(self) -> list[str]:
+        """What the user should be told of the passes so far. Each note is given once."""
+        return []
+
     def tidy(self) -> None:  # noqa: B027
         """Called after each pass through a whole network."""
 

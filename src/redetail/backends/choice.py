@@ -3,12 +3,14 @@
 import os
 import warnings
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import torch
 import torch.nn.functional as F
 
 from redetail.backends.base import DTYPES, Backend
-from redetail.backends.gpu.backend import TritonBackend
+from redetail.backends.gpu.backend import TritonBackend, kernel_devices
+from redetail.backends.gpu.trial import Trial
 from redetail.backends.native.backend import NativeBackend
 from redetail.backends.native.library import instruction_sets, precisions, why_missing
 from redetail.backends.pytorch import TorchBackend
@@ -60,12 +62,16 @@ def choose_backend(device: torch.device, precision: str = "auto", engine: str = 
     require(known, f"precision must be auto, fp32, int16, bf16 or fp16, not {precision!r}")
     require(engine in ENGINES, f"engine must be auto, torch, native or triton, not {engine!r}")
     if engine == "triton":
-        return TritonBackend(DTYPES.get(precision) or _fastest_torch_dtype(device), _batch_pixels(device))
-    obstacle = "torch was asked for" if engine == "torch" else _native_obstacle(device, precision)
+        require(device.type in kernel_devices(), f"the Triton engine runs on a CUDA device, not on {device}")
+        require(find_spec("triton"), "the Triton engine needs the package triton; install it, or use --engine torch")
+    obstacle = f"{engine} was asked for" if engine in ("torch", "triton") else _native_obstacle(device, precision)
     if obstacle:
         require(precision != "int16", f"int16 needs the native engine, but {obstacle}")
         require(engine != "native", f"the native engine cannot run: {obstacle}; use --engine torch")
-        return TorchBackend(DTYPES.get(precision) or _fastest_torch_dtype(device), _batch_pixels(device))
+        dtype, batch_pixels = DTYPES.get(precision) or _fastest_torch_dtype(device), _batch_pixels(device)
+        if engine == "triton" or (engine == "auto" and device.type == "cuda" and dtype != torch.float32):
+            return TritonBackend(dtype, batch_pixels, Trial() if engine == "auto" else None)
+        return TorchBackend(dtype, batch_pixels)
     instruction_set = instruction_sets()[0]
     return native_backend(instruction_set, precisions(instruction_set)[0] if precision == "auto" else precision)
 

@@ -9,25 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from redetail.backends.gpu.kernels import rows
-from redetail.backends.gpu.kernels.attention import WIDEST_HEAD, Attention
+from redetail.backends.gpu.kernels.attention import Attention
 from redetail.backends.gpu.kernels.depthwise import convolve, trained_convolve
-from redetail.backends.gpu.kernels.dictionary import WIDEST_QUERY, look_up, trained_look_up
+from redetail.backends.gpu.kernels.dictionary import look_up, trained_look_up
 from redetail.backends.gpu.weights import Weights, padded, weights_of
-from redetail.networks.atd.layer import Layer
-
-
-def fits(layer: Layer) -> bool:
-    """The paper's ablations, and sizes far past any preset's, are left to PyTorch."""
-    if layer.tdca is None or layer.acmsa is None:
-        return False
-    heads, depthwise = layer.acmsa.attention.heads, layer.ffn.depthwise
-    return (
-        heads == layer.swmsa.position_bias.shape[1]
-        and layer.qkv.in_features <= heads * WIDEST_HEAD
-        and layer.tdca.query.out_features <= WIDEST_QUERY
-        and 0 <= layer.swmsa.shift < layer.swmsa.attention.side
-        and depthwise.groups == depthwise.in_channels
-    )
 
 
 def run_layer(layer: Any, x: Tensor, dictionary: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

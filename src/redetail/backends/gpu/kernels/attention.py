@@ -14,7 +14,6 @@ from torch import Tensor
 from redetail.backends.gpu.kernels import block_for, launch
 from redetail.ops.attention import WRAP_PENALTY
 
-WIDEST_HEAD = 128  # a wider one would not fit in a consumer card's shared memory
 SETS_IN_TURN = 8  # for one program of the backward pass, which sums their bias gradients before it writes
 _PENALTY = tl.constexpr(WRAP_PENALTY)
 _SIZES = ["batch", "height", "width", "shift"]

@@ -10,8 +10,6 @@ from torch import Tensor
 
 from redetail.backends.gpu.kernels import block_for, launch
 
-WIDEST_QUERY = 64
-
 
 @triton.jit(do_not_specialize=["count"])
 def _look_up(

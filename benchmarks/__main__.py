@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import archive, commands, launches, networks, page, peer, release, tiling, training
+from benchmarks import archive, card, commands, launches, networks, page, peer, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "growth": networks.growth,
     "training": training.against_plain,
     "launches": launches.operations_in_a_pass,
+    "card": card.against_peers,
     "help": commands.help_time,
     "large": commands.large_photo,
     "reference": commands.large_reference,

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from redetail import __version__
-from redetail.cli import evaluate, export, inspect, models, pack, preview, recipes, restore, serve, train
+from redetail.cli import doctor, evaluate, export, inspect, models, pack, preview, recipes, restore, serve, train
 from redetail.errors import RedetailError, UsageError, first_line
 from redetail.tasks import TASKS
 
@@ -39,6 +39,7 @@ _COMMANDS: list[tuple[str, Callable[..., None], str]] = [
     ("export", export.export, "-m atd-tiny-x4 -o model.onnx"),
     ("inspect", inspect.inspect, "photo.jpg -o pictures/"),
     ("models", models.models, "--json"),
+    ("doctor", doctor.doctor, "--device cuda:1"),
     ("recipes", recipes.recipes, "atd-light-x4"),
     ("pack", pack.pack, "photos/ -o photos.zip"),
     ("serve", serve.serve, "--port 8000"),

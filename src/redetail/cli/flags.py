@@ -21,7 +21,7 @@ Mask = Annotated[Path | None, Option(metavar="FILE", help="Your own map of the d
 Unfade = Annotated[bool, Option("--unfade", help="Give a faded print its black, white and neutral greys back.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps...")]
 Precision = Annotated[str, Option(help="auto, fp32, int16, bf16 or fp16.")]
-Engine = Annotated[str, Option(help="auto, torch or native.")]
+Engine = Annotated[str, Option(help="auto, torch, native or triton.")]
 GroupSize = Annotated[int | None, Option(help="The paper's n_s, for a checkpoint trained with an unusual one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that are there already.")]
 NoGuards = Annotated[bool, Option("--no-guards", help="Leave out the steps that the model names around its network.")]

@@ -36,4 +36,6 @@ def unchecked(network: Network, images: Tensor, guidance: list[Tensor], note: No
         note("the model is grey, so red, green and blue were restored one by one")
         return torch.cat([unchecked(network, planes, [], note) for planes in images.split(1, 1)], 1)
     result: Tensor = network(*(x.to(weight) for x in (with_channels(images, channels), *guidance))).to(images)
+    for sentence in backend_of(network).take_notes():
+        note(sentence)
     return grey(result) if images.shape[1] == 1 else result

@@ -122,7 +122,7 @@ def load(
     Args:
         device: "auto", or a torch device such as "cpu", "cuda:1" or "mps".
         precision: "auto", "fp32", "int16", "bf16" or "fp16".
-        engine: "auto", "torch" or "native".
+        engine: "auto", "torch", "native" or "triton".
         group_size: The paper's n_s, for a checkpoint that was trained with an unusual one.
         scale: For a model that has several, as "atd-general" has 1 to 4. By default its usual one.
         guards: False leaves out the steps that the model's card names around its network.

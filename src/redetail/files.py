@@ -2,6 +2,7 @@
 
 import logging
 import os
+import stat
 import sys
 import tempfile
 import time
@@ -129,6 +130,11 @@ def atomic(path: Path) -> Iterator[Path]:
         yield draft
         flush(draft)
         draft.replace(path)
+
+
+def is_write_protected(path: Path) -> bool:
+    """By its mode, since renaming a draft over a file needs no leave to write to it."""
+    return path.is_file() and not path.stat().st_mode & stat.S_IWUSR
 
 
 def flush(path: Path) -> None:

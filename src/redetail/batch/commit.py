@@ -8,7 +8,6 @@
 import itertools
 import os
 import shutil
-import stat
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,11 +16,11 @@ from pathlib import Path
 from redetail.batch.origin import can_be_made_again, file_digest, text_digest, was_made_from
 from redetail.batch.plan import Job, Plan, identity, numbered
 from redetail.errors import InputError, require
-from redetail.files import clear_leftovers, drafting, flush
+from redetail.files import clear_leftovers, drafting, flush, is_write_protected
 from redetail.imaging.stamp import Stamp, is_unedited, read_stamp
 
 
-def commit(draft: Path, path: Path, stamp: Stamp, overwrite: bool) -> list[str]:
+def result(draft: Path, path: Path, stamp: Stamp, overwrite: bool) -> list[str]:
     """Gives notes for the user."""
     flush(draft)
     notes = []
@@ -35,7 +34,7 @@ def commit(draft: Path, path: Path, stamp: Stamp, overwrite: bool) -> list[str]:
     return notes
 
 
-def commit_in_place(draft: Path, path: Path, backup: Path) -> list[str]:
+def in_place(draft: Path, path: Path, backup: Path) -> list[str]:
     """The first original keeps its name in the backup folder."""
     check_unprotected(path)
     if os.path.lexists(backup) and not _are_alike(backup, path):
@@ -48,7 +47,7 @@ def commit_in_place(draft: Path, path: Path, backup: Path) -> list[str]:
     return [f"the original is in {backup}"]
 
 
-def commit_copy(source: Path, path: Path, overwrite: bool, dry_run: bool) -> bool:
+def copy(source: Path, path: Path, overwrite: bool, dry_run: bool) -> bool:
     """Whether there was anything to do. A copy has no stamp to show that it is unedited."""
     if _are_alike(source, path):
         if not dry_run:
@@ -63,8 +62,7 @@ def commit_copy(source: Path, path: Path, overwrite: bool, dry_run: bool) -> boo
 
 
 def check_unprotected(path: Path) -> None:
-    """By its mode, since renaming a draft over it needs no leave to write to it."""
-    if path.is_file() and not path.stat().st_mode & stat.S_IWUSR:
+    if is_write_protected(path):
         raise InputError(f"{path}: it is write-protected, so it is never replaced; unlock it, or write elsewhere")
 
 

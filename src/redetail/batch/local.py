@@ -1,24 +1,23 @@
 """Runs jobs in this process. The next file is decoded and the last one encoded while this one is computed."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from redetail.batch.outcome import Outcome
-from redetail.batch.pipeline import Pipeline, Spooled
+from redetail.batch.pipeline import Advance, OnPicture, Pipeline, Spooled
 from redetail.batch.plan import Job
 
 
 def run_locally(
-    pipeline: Pipeline, jobs: Sequence[Job], dry_run: bool, advance: Callable[[float], None]
+    pipeline: Pipeline, jobs: Sequence[Job], dry_run: bool, advance: Advance, on_picture: OnPicture
 ) -> Generator[Outcome, None, None]:
-    """`advance` hears of each finished share of a file."""
     writing: list[tuple[Spooled | Outcome, Future[Outcome]]] = []
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         reading = [reader.submit(pipeline.read, job, dry_run) for job in jobs[:1]]
         try:
             for index in range(len(jobs)):
                 reading += [reader.submit(pipeline.read, job, dry_run) for job in jobs[index + 1 : index + 2]]
-                work = pipeline.restore(reading.pop(0).result(), advance)
+                work = pipeline.restore(reading.pop(0).result(), advance, on_picture)
                 writing.append((work, writer.submit(pipeline.write, work)))
                 if isinstance(work, Outcome):
                     advance(1)

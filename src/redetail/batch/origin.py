@@ -1,4 +1,4 @@
-"""What a stamp records of an input and its settings, and whether two stamps speak of the same photo."""
+"""What a stamp records of an input and its settings, and what that proves."""
 
 import hashlib
 import json
@@ -9,13 +9,19 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from redetail.batch.choose import Choice
+from redetail.batch.options import Options, sizing_of
 from redetail.errors import InputError
+from redetail.imaging.draft import DEFAULT_QUALITY
 from redetail.imaging.metadata import exif_text
-from redetail.imaging.picture import Picture
-from redetail.imaging.read import read_picture
+from redetail.imaging.picture import Picture, Size
+from redetail.imaging.read import Reel, read_picture
 from redetail.imaging.stamp import VERSION, Stamp, read_stamp
 from redetail.migrations.stamps import Call, settings_texts
+from redetail.prints import WEIGHTS as DUST_WEIGHTS
 from redetail.weights.catalogue import BUNDLED
+
+_AS_GIVEN = "fast", "group_size", "precision", "tile", "wrap", "unfade", "match_map", "dust_map", "strip"
 
 
 @dataclass(frozen=True)
@@ -25,13 +31,35 @@ class Origin:
     call: Call
     weights: Sequence[str]  # the model's first
     references: Sequence[str]
-    files: Mapping[str, str | None]  # any others, by what they are for
+    files: Mapping[str, str]  # any others, by what they are for
     settings: Mapping[str, object]
 
-    def of_file(self, lossy: bool, files: Mapping[str, str | None], **settings: object) -> "Origin":
+    @classmethod
+    def of(cls, options: Options, scale: int, weights: Sequence[str], references: Sequence[Path]) -> "Origin":
+        sizing, model = sizing_of(options), Choice.of(options).location if options.model else None
+        files = {"dust": (options.dust or options.mask) and DUST_WEIGHTS, "mask": options.mask}
+        return cls(
+            Call(options.task, model, bool(sizing.factor or sizing.has_box)),
+            weights,
+            [file_digest(path) if path.is_file() else "" for path in references],
+            {name: file_digest(Path(path)) for name, path in files.items() if path},
+            {name: getattr(options, name) for name in _AS_GIVEN}
+            | {
+                "scale": scale,
+                "strength": None if options.strength == 1 else float(options.strength),
+                "alpha_is_data": options.alpha == "data",
+                "no_guards": not options.guards,
+                "dpi": sizing.dpi and float(sizing.dpi),
+            },
+        )
+
+    def of_file(self, reel: Reel, format: str, sizes: Sequence[Size], quality: int | None) -> "Origin":
         """With what follows from one input."""
-        call = self.call._replace(lossy=lossy)
-        return replace(self, call=call, files={**self.files, **files}, settings={**self.settings, **settings})
+        sidecars = {"sidecar": text_digest(" ".join(map(file_digest, reel.sidecars)))} if reel.sidecars else {}
+        size = sizes[0] if len(sizes) == 1 else sizes
+        settings = {"format": format, "size": size, "quality": quality or (DEFAULT_QUALITY if reel.lossy else None)}
+        call = self.call._replace(lossy=reel.lossy)
+        return replace(self, call=call, files={**self.files, **sidecars}, settings={**self.settings, **settings})
 
     def stamp(self, name: str, input: Path) -> Stamp:
         """All that is known before the photo is decoded."""
@@ -80,7 +108,7 @@ def can_be_made_again(old: Stamp | None, new: Stamp) -> bool:
 
 @cache
 def _bundled_weights() -> frozenset[str]:
-    return frozenset(map(file_digest, BUNDLED.glob("*.safetensors")))
+    return frozenset(map(file_digest, [*BUNDLED.glob("*.safetensors"), DUST_WEIGHTS]))
 
 
 def shot_of(photo: Picture) -> str:

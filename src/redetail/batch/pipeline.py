@@ -1,46 +1,42 @@
-"""A photo's way through the steps. Here `Options` is taken apart, and each step is given the values that it needs.
+"""A file's way through the steps. Here `Options` is taken apart, and each step is given the values that it needs.
 
 `read`, `restore` and `write` may each run on a thread of their own. A file that is settled on the way becomes an
 `Outcome`, which the later ones pass on.
 """
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from redetail.batch import commit
 from redetail.batch.choose import Choice, check_scale, companions
-from redetail.batch.commit import (
-    check_replaceable,
-    check_unprotected,
-    commit,
-    commit_copy,
-    commit_in_place,
-    copy_date,
-    protect_inputs,
-)
 from redetail.batch.options import Options, extension_for, sizing_of
 from redetail.batch.origin import Origin, file_digest, in_place_of, shot_of
 from redetail.batch.outcome import Outcome, Status
 from redetail.batch.plan import Job, Layout, photos_in, plan
+from redetail.batch.relay import Relay
+from redetail.batch.scene import Scene
 from redetail.batch.sizes import check_resampling
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
-from redetail.imaging.draft import DEFAULT_QUALITY
-from redetail.imaging.formats import output_format
+from redetail.imaging.formats import Format, output_format
 from redetail.imaging.picture import Picture, Size
 from redetail.imaging.read import Reel, open_reel
 from redetail.imaging.stamp import Stamp, read_stamp
 from redetail.imaging.write import Encoder, Encoding, check_fits, naming_write_failures
-from redetail.migrations.stamps import Call
 from redetail.tasks import TASKS
 from redetail.weights.locate import locate
 
 if TYPE_CHECKING:
-    from redetail.batch.restorer import Restorer
+    from redetail.batch.restorer import Restorer, Work
+
+Advance = Callable[[float], None]  # hears each finished share of a file
+OnPicture = Callable[[int, int | None], None] | None
 
 _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
 
@@ -48,12 +44,19 @@ _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
 @dataclass(frozen=True)
 class Decoded:
     job: Job
-    photo: Picture
-    size: Size
+    reel: Reel
+    picture: Picture  # the first
+    rest: Iterator[Picture]
+    sizes: list[Size]  # of each result
+    format: Format
     encoding: Encoding
     origin: Origin
     stamp: Stamp
     notes: tuple[str, ...]
+
+    @property
+    def size(self) -> Size:
+        return self.sizes[0]
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,11 @@ class Spooled:
     job: Job
     outcome: Outcome
     stamp: Stamp
-    drafts: dict[Path, Encoder]  # in the order of committing; the photo is last, since it marks the job as done
+    encoders: list[Encoder]  # in the order of committing; the photo is last, since it marks the job as done
     claims: ExitStack  # keeps other runs away from the drafts
 
     def cancel(self) -> None:
-        for encoder in self.drafts.values():
+        for encoder in self.encoders:
             encoder.cancel()
 
 
@@ -85,26 +88,7 @@ class Pipeline:
         else:
             self.model_name, self.scale = self.restorer.model.name, self.restorer.model.scale
             weights = self.restorer.digests()
-        self._origin = self._origin_with(weights, choice)
-
-    def _origin_with(self, weights: list[str], choice: Choice) -> Origin:
-        options, sizing = self._options, self._sizing
-        plain = "group_size", "precision", "match_map", "dust_map", "strip", "wrap", "tile", "unfade", "skip_larger"
-        return Origin(
-            Call(options.task, choice.location if options.model else None, bool(sizing.factor or sizing.has_box)),
-            weights,
-            [file_digest(path) if path.is_file() else "" for path in self._reference_paths],
-            {"mask": file_digest(Path(options.mask)) if options.mask else None},
-            {name: getattr(options, name) for name in plain}
-            | {
-                "scale": self.scale,
-                "fast": options.fast,
-                "strength": None if options.strength == 1 else float(options.strength),
-                "alpha_is_data": options.alpha == "data",
-                "no_guards": not options.guards,
-                "dpi": sizing.dpi and float(sizing.dpi),
-            },
-        )
+        self._origin = Origin.of(options, self.scale, weights, self._reference_paths)
 
     @cached_property
     def restorer(self) -> "Restorer":
@@ -124,85 +108,137 @@ class Pipeline:
         extension = extension_for(options.format)
         layout = Layout(suffix, extension, options.match_map, options.dust_map, options.in_place, options.copy_others)
         planned, mask = plan(inputs, output, layout), [Path(options.mask)] if options.mask else []
-        return protect_inputs(planned, [*self._reference_paths, *mask], options.overwrite), planned.settled
+        return commit.protect_inputs(planned, [*self._reference_paths, *mask], options.overwrite), planned.settled
 
     def run(self, job: Job) -> Outcome:
         return self.write(self.restore(self.read(job), lambda share: None))
 
     def read(self, job: Job, dry_run: bool = False) -> Decoded | Outcome:
         try:
-            return self._read(job, dry_run)
+            return self._copied(job, dry_run) if job.copies else self._read(job, dry_run)
         except _FAILURES as error:
             return _failed(job, error)
 
-    def restore(self, work: Decoded | Outcome, advance: Callable[[float], None]) -> Spooled | Outcome:
+    def restore(
+        self, work: Decoded | Outcome, advance: Advance, on_picture: OnPicture = None, scene: Scene | None = None
+    ) -> Spooled | Outcome:
+        """`scene` is for a still that is one frame of a stream."""
         if isinstance(work, Outcome):
             return work
+        scene = scene if work.reel.kind == "still" else _scene_for(work.reel)
         with ExitStack() as claims:
             try:
                 with naming_write_failures(work.job.output):
-                    return self._restore(work, advance, claims)
+                    return self._restore(work, advance, on_picture, scene, claims)
             except _FAILURES as error:
                 return _failed(work.job, error)
+
+    def start(self, decoded: Decoded, index: int, advance: Advance) -> "Work":
+        """One picture of the file, for a preview. What a run measures on the first frame is measured there."""
+        scene = _scene_for(decoded.reel)
+        if scene and index and self._options.unfade:
+            self.restorer.start(decoded.picture, scene=scene)
+        return self.restorer.start(
+            next(islice(decoded.reel, index, None)) if index else decoded.picture, advance, scene
+        )
 
     def write(self, work: Spooled | Outcome) -> Outcome:
         if isinstance(work, Outcome):
             return work
-        notes: list[str] = []
+        job, notes = work.job, list(work.outcome.notes)
         with work.claims:  # outside the `try`, whose error keeps a file mapped, and Windows deletes no mapped file
             try:
-                for draft, encoder in work.drafts.items():
-                    with naming_write_failures(encoder.path):
+                for encoder in work.encoders:
+                    path, draft = encoder.path, encoder.draft
+                    with naming_write_failures(path):
                         encoder.finish()
+                        notes += encoder.notes
                         if self._options.keep_dates:
-                            copy_date(work.job.input, draft)
-                        notes += self._commit(work.job, draft, encoder.path, work.stamp)
+                            commit.copy_date(job.input, draft)
+                        if job.backup and path == job.output:
+                            notes += commit.in_place(draft, path, job.backup)
+                        else:
+                            notes += commit.result(draft, path, work.stamp, self._may_overwrite(job, path))
             except _FAILURES as error:
-                return _failed(work.job, error)
-        notes[:0] = [note for encoder in work.drafts.values() for note in encoder.notes]
-        return replace(work.outcome, notes=(*work.outcome.notes, *notes))
+                return _failed(job, error)
+        return replace(work.outcome, notes=tuple(notes))
 
     def _read(self, job: Job, dry_run: bool) -> Decoded | Outcome:
         options = self._options
-        if job.copies:
-            return self._copied(job, dry_run)
         if reason := self._reason_to_leave(job):
             return Outcome(input=job.input, output=job.output, status="skipped", notes=(reason,))
-        header = open_reel(job.input, options.max_pixels)
-        if len(header) > 1:
-            raise InputError(f"{job.input}: only stills are restored")
-        if options.skip_larger and self._sizing.is_reached_by(header.sizes[0]):
+        reel = open_reel(job.input, options.max_pixels)
+        if all(map(self._is_left_out, reel.sizes)):
             return self._left_out(job, dry_run)
-        size, encoding = self._encoding(header, job)
-        format = output_format(job.output.suffix).name
-        origin = self._origin.of_file(header.lossy, {}, size=size, format=format, quality=encoding.quality)
+        sizes = [size if self._is_left_out(size) else self._sizing.final(size, self.scale) for size in reel.sizes]
+        for size, final in zip(reel.sizes, sizes, strict=True):
+            check_resampling(job.input, size, self.scale, final, options.max_pixels)
+        format = reel.format if job.backup else output_format(job.output.suffix)
+        if not format.is_written:
+            raise InputError(f"{job.input}: redetail does not write {format.name}, so it cannot be replaced in place")
+        check_fits(job.output, reel, sizes, format)
+        origin = self._origin.of_file(reel, format.name, sizes, options.quality)
         stamp = origin.stamp(job.name, job.input)
         outcome = Outcome(input=job.input, output=job.output, status="planned", model=self.model_name)
         if not options.overwrite and origin.is_up_to_date(job.output, stamp):
             for path in () if dry_run else job.targets:
                 clear_leftovers(path)
             if options.keep_dates and not dry_run:
-                copy_date(job.input, job.output, if_unedited=True)
+                commit.copy_date(job.input, job.output, if_unedited=True)
             return replace(outcome, status="skipped")
         for path in job.targets:
-            check_unprotected(path)
-        guarded = [path for path in job.targets if not (options.overwrite or (job.backup and path == job.output))]
-        occupied = list(filter(os.path.lexists, guarded))
+            commit.check_unprotected(path)
+        occupied = [path for path in job.targets if os.path.lexists(path) and not self._may_overwrite(job, path)]
         if dry_run and not occupied:
             return outcome
 
-        photo = replace(header.first(), alpha=options.alpha)
+        picture = next(pictures := iter(reel))
         # A time can be found again from its digest, so `strip` leaves that out too.
-        stamp = replace(stamp, shot="" if options.strip else shot_of(photo))
-        notes = list(dict.fromkeys(check_replaceable(path, stamp) for path in occupied))
+        stamp = replace(stamp, shot="" if options.strip else shot_of(picture))
+        notes = list(dict.fromkeys(commit.check_replaceable(path, stamp) for path in occupied))
         if dry_run:
             return replace(outcome, notes=tuple(notes))
         if job.backup:
             stamp = in_place_of(job.input, stamp, options.task)
-        if not (own := header.format).is_written and job.output.suffix == ".png" and not options.format:
-            notes.append(f"redetail does not write {own.name}, so it became PNG")
-        notes += filter(None, [self._sizing.stretch_note(header.sizes[0], self.scale)])
-        return Decoded(job, photo, size, encoding, origin, stamp, (*notes, *photo.notes))
+        if not reel.format.is_written and job.output.suffix == ".png" and not options.format:
+            notes.append(f"redetail does not write {reel.format.name}, so it became PNG")
+        notes += filter(None, [self._sizing.stretch_note(min(reel.sizes), self.scale)])
+        encoding = Encoding(options.quality, options.strip, stamp, self._sizing.dpi)
+        return Decoded(job, reel, picture, pictures, sizes, format, encoding, origin, stamp, tuple(notes))
+
+    def _restore(
+        self, decoded: Decoded, advance: Advance, on_picture: OnPicture, scene: Scene | None, claims: ExitStack
+    ) -> Spooled | Outcome:
+        job, stamp, restorer, count = decoded.job, decoded.stamp, self.restorer, len(decoded.reel)
+        outcome = Outcome(input=job.input, output=job.output, status="done", model=self.model_name)
+        draft = claims.enter_context(drafting(job.output))
+        is_done = not self._options.overwrite and decoded.origin.is_up_to_date(job.output, stamp)
+        if is_done or self._reason_to_leave(job):  # by a run that we waited for
+            return replace(outcome, status="skipped")
+
+        encoder, maps = (
+            claims.enter_context(Encoder(job.output, draft, decoded.encoding, decoded.reel, decoded.format)),
+            [],
+        )
+        outcome, pictures = replace(outcome, notes=decoded.notes), chain([decoded.picture], decoded.rest)
+        with Relay() as relay:
+            for number, (picture, size) in enumerate(zip(pictures, decoded.sizes, strict=True), 1):
+                if on_picture:
+                    on_picture(number, count)
+                with _share(advance, 1 / count) as advance_picture:
+                    if self._is_left_out(picture.size):
+                        relay.feed(partial(encoder.add, picture), [picture.pixels])
+                        continue
+                    work = restorer.start(picture, advance_picture, scene)
+                    relay.feed(partial(encoder.add, work.picture, size=size), work.strips())
+                outcome = work.reported(outcome)
+                if outcome.pictures == 1:
+                    drawings = (job.match_map, work.help_map), (job.dust_map, work.dust_map)
+                    maps = [_spooled_map(path, draw(), stamp, claims) for path, draw in drawings if path]
+        return Spooled(job, outcome, stamp, [*maps, encoder], claims.pop_all())
+
+    def _may_overwrite(self, job: Job, path: Path) -> bool:
+        return (self._options.overwrite and path not in job.doubtful) or bool(job.backup and path == job.output)
 
     def _reason_to_leave(self, job: Job) -> str | None:
         """Of a file that is to be replaced in place."""
@@ -213,6 +249,9 @@ class Pipeline:
         is_done = (old := read_stamp(job.input)) and self._options.task in old.in_place
         return f"{self._options.task} has replaced it already" if is_done else None
 
+    def _is_left_out(self, size: Size) -> bool:
+        return self._options.skip_larger and self._sizing.is_reached_by(size)
+
     def _left_out(self, job: Job, dry_run: bool) -> Outcome:
         notes = ("it reaches that size already",)
         if not self._options.copy_others:
@@ -222,41 +261,35 @@ class Pipeline:
         return replace(self._copied(job, dry_run), notes=notes)
 
     def _copied(self, job: Job, dry_run: bool) -> Outcome:
-        is_new = commit_copy(job.input, job.output, self._options.overwrite and not job.doubtful, dry_run)
+        is_new = commit.copy(job.input, job.output, self._may_overwrite(job, job.output), dry_run)
         status: Status = "skipped" if not is_new else "planned" if dry_run else "copied"
         return Outcome(input=job.input, output=job.output, status=status)
 
-    def _encoding(self, header: Reel, job: Job) -> tuple[Size, Encoding]:
-        options, size = self._options, header.sizes[0]
-        final = self._sizing.final(size, self.scale)
-        check_resampling(job.input, size, self.scale, final, options.max_pixels)
-        check_fits(job.output, header, [final])
-        quality = options.quality or (DEFAULT_QUALITY if header.lossy else None)
-        return final, Encoding(quality, options.strip, dpi=self._sizing.dpi)
 
-    def _restore(self, decoded: Decoded, advance: Callable[[float], None], claims: ExitStack) -> Spooled | Outcome:
-        job, stamp, restorer = decoded.job, decoded.stamp, self.restorer
-        outcome = Outcome(input=job.input, output=job.output, status="done", model=self.model_name)
-        draft = claims.enter_context(drafting(job.output))
-        is_done = not self._options.overwrite and decoded.origin.is_up_to_date(job.output, stamp)
-        if is_done or self._reason_to_leave(job):  # by a run that we waited for
-            return replace(outcome, status="skipped")
+def _scene_for(reel: Reel) -> Scene | None:
+    return Scene() if reel.kind in ("animation", "stream") else None
 
-        work = restorer.start(decoded.photo, advance)
-        drafts = {draft: Encoder(job.output, draft, replace(decoded.encoding, stamp=stamp))}
-        drafts[draft].add(decoded.photo, work.strips(), decoded.size)
-        if job.match_map:
-            encoder = Encoder(
-                job.match_map, claims.enter_context(drafting(job.match_map)), Encoding(stamp=replace(stamp, aid=True))
-            )
-            drafts = {encoder.draft: encoder} | drafts
-            encoder.add(picture := work.help_map(), [picture.pixels])
-        return Spooled(job, work.reported(replace(outcome, notes=decoded.notes)), stamp, drafts, claims.pop_all())
 
-    def _commit(self, job: Job, draft: Path, path: Path, stamp: Stamp) -> list[str]:
-        if job.backup and path == job.output:
-            return commit_in_place(draft, path, job.backup)
-        return commit(draft, path, stamp, self._options.overwrite and path not in job.doubtful)
+def _spooled_map(path: Path, picture: Picture, stamp: Stamp, claims: ExitStack) -> Encoder:
+    draft = claims.enter_context(drafting(path))
+    encoder = claims.enter_context(Encoder(path, draft, Encoding(stamp=replace(stamp, aid=True))))
+    encoder.add(picture, [picture.pixels])
+    return encoder
+
+
+@contextmanager
+def _share(advance: Advance, whole: float) -> Iterator[Advance]:
+    """Of one picture among a file's. It counts in full at the end, though a still frame takes no work."""
+    left = 1.0
+
+    def advance_part(share: float) -> None:
+        nonlocal left
+        left -= share
+        advance(share * whole)
+
+    yield advance_part
+    if left > 1e-6:
+        advance_part(left)
 
 
 def _failed(job: Job, error: Exception) -> Outcome:

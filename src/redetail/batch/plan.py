@@ -95,9 +95,9 @@ def output_name(path: Path, suffix: str, extension: str | None) -> str:
     return f"{path.stem if own else path.name}{joint}{suffix}{extension}"
 
 
-def photos_in(path: Path) -> list[Path]:
+def photos_in(path: Path, kind: str = "reference photos") -> list[Path]:
     photos = list_images(path).images if is_folder(path) else [path]
-    require(photos, f"{path}: it holds no reference photos; check the path")
+    require(photos, f"{path}: it holds no {kind}; check the path")
     return sorted(set(photos) - earlier_outputs(photos))
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from redetail.errors import InputError, UsageError, require
-from redetail.imaging.picture import MAX_PIXELS
-
-Size = tuple[int, int]  # width and height
+from redetail.imaging.picture import MAX_PIXELS, Size
 
 PRINT_DPI = 300
 LONGEST_SIDE = 250_000

@@ -39,6 +39,9 @@ def place(at: str | None) -> tuple[int, int] | None:
 
 
 def require_free(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    from redetail.files import is_write_protected
+
     is_input = path.exists() and any(given.exists() and path.samefile(given) for given in inputs)
     require(not is_input, f"{path}: it is an input, which is never replaced; choose another -o")
+    require(not is_write_protected(path), f"{path}: it is write-protected, so it is never replaced; choose another -o")
     require(overwrite or not path.exists(), f"{path}: it is there already; choose another -o, or pass --overwrite")

@@ -138,7 +138,7 @@ def _restore(
         line = ProgressLine(bar, options.task, lambda: not ray and _could_be_faster(options))
         outcomes = restore_folder(
             paths, target, options, dry_run=dry_run, shard=(int(part[1]), int(part[2])), ray=ray, workers=workers,
-            on_progress=line.show_share,
+            on_progress=line.show_share, on_picture=line.show_picture,
             on_outcome=lambda outcome: bar.console.print(text) if (text := _describe(outcome)) else None,
         )  # fmt: skip
     counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
@@ -180,4 +180,6 @@ def _describe(outcome: "Outcome") -> str | None:
     if outcome.status in ("ignored", "skipped", "copied"):
         return f"{outcome.input}: {outcome.status}, since {outcome.notes[0]}" if outcome.notes else None
     helped = () if outcome.helped is None else (f"references helped in {outcome.helped:.0%} of the picture",)
-    return f"{outcome.input} -> {outcome.output} ({'; '.join([f'model {outcome.model}', *helped, *outcome.notes])})"
+    pictures = (f"{outcome.pictures} pictures",) if outcome.pictures > 1 else ()
+    facts = f"model {outcome.model}", *pictures, *helped, *outcome.notes
+    return f"{outcome.input} -> {outcome.output} ({'; '.join(facts)})"

@@ -109,7 +109,7 @@ class Job:
         if not isinstance(decoded, Decoded):
             raise InputError(decoded.cause)
         self._advance(0)
-        height, width, _ = decoded.photo.pixels.shape
+        height, width, _ = decoded.picture.pixels.shape
         if self.crop:
             files["before"] = folder / "before.tif"
             outcome, (rows, columns) = self._previewed(pipeline, decoded, self.crop, files)
@@ -121,13 +121,13 @@ class Job:
             "helped_by": outcome.helped_by, "bytes": files["result"].stat().st_size, "scale": pipeline.scale,
             "name": None if self.crop else saved_name(name, f"{self.tags}_{pipeline.default_suffix}"),
             "region": (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start),
-            "size": decoded.encoding.size,
+            "size": decoded.size,
         }  # fmt: skip
 
     def _previewed(
         self, pipeline: Pipeline, decoded: Decoded, crop: Crop, files: dict[str, Path]
     ) -> tuple[Outcome, Place]:
-        photo, path = decoded.photo, decoded.job.input
+        photo, path = decoded.picture, decoded.job.input
         work = pipeline.restorer.start(photo, self._advance)
         part = crop.part(photo.pixels.shape[0], photo.pixels.shape[1], work.restoration.tiling)
         write_picture(files["before"], replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
@@ -136,7 +136,7 @@ class Job:
 
     def _saved(self, pipeline: Pipeline, decoded: Decoded) -> Outcome:
         work = pipeline.restore(decoded, self._advance)
-        self.stage, self._encoders = "saving", list(work.drafts.values()) if isinstance(work, Spooled) else []
+        self.stage, self._encoders = "saving", work.encoders if isinstance(work, Spooled) else []
         if self._cancelled:
             self.cancel()
         outcome = pipeline.write(work)

@@ -46,6 +46,7 @@ def test_the_public_names():
         "preview",
         "restore_file",
         "restore_folder",
+        "save",
     ]
     assert [getattr(redetail, name).__name__ for name in redetail.__all__] == public
 
@@ -135,3 +136,15 @@ def test_a_preview_shows_each_choice_as_the_real_run_would_give_it(cli, plain_x2
     cli("preview", source).refused(2, "--overwrite")
     cli("preview", source, "-o", source, "--overwrite").refused(2, "never replaced")
     cli("preview", source, "--overwrite", "--at", "500,0").refused(2, "outside")
+
+
+def test_a_preview_of_a_folder_is_a_contact_sheet(cli, plain_x2, tmp_path):
+    pixels = photo(40, 50)
+    for name in ("a.png", "b.png", "trip/c.png", "trip/d.png"):
+        save(tmp_path / "in" / name, pixels)
+    (tmp_path / "in/broken.png").write_text("text")
+    result = cli("preview", tmp_path / "in", "-m", plain_x2, "-o", tmp_path / "sheets")
+    assert result.status == 1 and "broken.png: not an image" in result.err
+    sheet = np.array(Image.open(tmp_path / "sheets/in_preview.png"))
+    assert sheet.shape == (2 * 112 - 6, 9 * 198 - 6, 3)
+    assert difference(sheet[138:, 396:496], redetail.load(plain_x2)(pixels)).max() <= 1

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import archive, card, commands, launches, networks, page, peer, release, tiling, training
+from benchmarks import archive, card, commands, frames, launches, networks, page, peer, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "large": commands.large_photo,
     "reference": commands.large_reference,
     "burst": commands.large_burst,
+    "frames": frames.memory_by_count,
     "archive": archive.killed_and_spread,
     "page": page.many_photos,
     "tiling": tiling.tiles_and_orders,

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -18,7 +19,7 @@ MEMORY_CAP = 3_000_000_000
 
 
 def help_time() -> None:
-    print(f"redetail --help: {min(_run('--help')[0] for _ in range(10)):.2f} s")
+    print(f"redetail --help: {min(run_command('--help')[0] for _ in range(10)):.2f} s")
 
 
 def large_photo() -> None:
@@ -28,7 +29,7 @@ def large_photo() -> None:
         for size, suffix in (((1265, 949), "jpg"), ((4000, 3000), "jpg"), ((4000, 3000), "tif")):
             collage(size).save(Path(folder, "in.jpg"), quality=92)
             output = Path(folder, f"out-{size[0]}.{suffix}")
-            seconds, peak = _run("upscale", Path(folder, "in.jpg"), "-o", output, cap=MEMORY_CAP)
+            seconds, peak = run_command("upscale", Path(folder, "in.jpg"), "-o", output, cap=MEMORY_CAP)
             each = seconds / size[0] / size[1]
             small = small or each
             print(
@@ -42,7 +43,7 @@ def large_reference() -> None:
         scene = collage((4000, 3000)).resize((8000, 6000), Image.Resampling.LANCZOS)
         scene.rotate(7, Image.Resampling.BICUBIC).save(Path(folder, "sharp.jpg"), quality=92)
         scene.crop((800, 600, 6800, 5100)).resize((500, 375)).save(Path(folder, "small.png"))
-        seconds, peak = _run("upscale", Path(folder, "small.png"), "--ref", Path(folder, "sharp.jpg"))
+        seconds, peak = run_command("upscale", Path(folder, "small.png"), "--ref", Path(folder, "sharp.jpg"))
         print(f"500×375 with a 48-megapixel reference: {seconds:.0f} s, {peak:.0f} MB")
 
 
@@ -55,7 +56,9 @@ def large_burst() -> None:
             Image.fromarray(noisy.astype(np.uint8)).save(Path(folder, f"{number}.jpg"), quality=95)
         others = [word for number in range(1, 5) for word in ("--ref", Path(folder, f"{number}.jpg"))]
         for name, references in (("alone", []), ("with four more frames", others)):
-            seconds, peak = _run("denoise", Path(folder, "0.jpg"), "-o", Path(folder, f"{name}.jpg"), *references)
+            seconds, peak = run_command(
+                "denoise", Path(folder, "0.jpg"), "-o", Path(folder, f"{name}.jpg"), *references
+            )
             print(f"12 megapixels denoised {name}: {seconds:.0f} s, {peak:.0f} MB", flush=True)
 
 
@@ -69,14 +72,16 @@ def collage(size: tuple[int, int]) -> Image.Image:
     return canvas
 
 
-def _run(*arguments: object, cap: int | None = None) -> tuple[float, float]:
+def run_command(*arguments: object, cap: int | None = None, stdin: BinaryIO | None = None) -> tuple[float, float]:
     """Seconds, and peak resident megabytes."""
     started = time.perf_counter()
     # The command reports its own peak, since a child's `ru_maxrss` starts from its parent's.
     script = (
         "import sys, redetail.cli as c; s = c.run(sys.argv[1:]); print(open('/proc/self/status').read()); sys.exit(s)"
     )
-    process = subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, arguments)], stdin=stdin, stdout=subprocess.PIPE, text=True
+    )
     if cap:
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
     report, _ = process.communicate()

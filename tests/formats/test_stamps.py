@@ -51,3 +51,41 @@ def test_version_2_is_skipped_and_is_redone_for_a_retouched_input(cli, output):
     before = Path(output).read_bytes()
     assert "redone, since the input has changed" in cli(*arguments).err
     assert Path(output.replace(".", ".earlier-1.")).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("call", "settings"),
+    [
+        ("upscale input.png", "4619ca53997a2280"),
+        ("upscale input.jpg -s 2 --outscale 3", "e17cb80db8c8b714"),
+        ("upscale input.jpg -m atd-tiny-x2 --width 1cm", "d0b117155af0b858"),
+        ("upscale input.png --ref reference.png", "7952e71976f512d8"),
+        ("restore input.jpg --strength 0.5 --wrap", "d9400cde357aa091"),
+        ("denoise input.png --strip", "5ca0ddf5ed802af8"),
+        ("dejpeg input.jpg", "c32c67c7127ed4d0"),
+    ],
+)
+def test_version_2_is_skipped_though_the_bundled_models_change(cli, monkeypatch, call, settings):
+    monkeypatch.setattr("redetail.batch.pipeline.locate", lambda name: STORED / "v1/run/model.safetensors")
+    arguments = [*call.split(), "-o", "out.tif"]
+    Path("out.tif").write_text(f"redetail stamp 2 {INPUTS[arguments[1]]} settings={settings} place= shot= look=")
+    assert cli(*arguments, "--json").json["skipped"] == 1
+    cli(*arguments, "--tile", 32).refused(1, "--overwrite")
+
+
+def test_version_2_is_kept_for_other_settings_since_it_does_not_say_what_it_needs(cli):
+    before = Path("output.png").read_bytes()
+    cli("upscale", "input.jpg", "-o", "output.png", "-m", STORED / "v1/run/model.safetensors", "--tile", 32)
+    assert Path("output.earlier-1.png").read_bytes() == before
+
+
+def test_version_3_says_what_it_needs_what_was_done_in_place_and_what_is_no_photo(cli):
+    shutil.copytree(STORED / "v4/stamps", "v3")
+    model = "-m", STORED / "v1/run/model.safetensors", "--precision", "fp32"
+    assert cli("upscale", "input.jpg", "-o", "v3/output.png", *model, "--json").json["skipped"] == 1
+    result = cli("upscale", "input.jpg", "-o", "v3/output.png", *model, "--tile", 32)
+    assert "redone" in result.err and "kept" not in result.err
+    statuses = [
+        file["status"] for file in cli("upscale", "v3", "--in-place", "--dry-run", *model, "--json").json["files"]
+    ]
+    assert statuses == ["ignored", "skipped", "planned"]

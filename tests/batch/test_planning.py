@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from redetail.batch import plan
-from redetail.imaging import write
+from redetail.imaging.draft import OneAfterAnother
 from tests.batch.mixed import counts
 from tests.helpers import photo, save, tree
 
@@ -85,13 +85,13 @@ def test_as_on_windows_no_open_file_is_deleted_or_moved(upscale, photos, tmp_pat
 
         return call
 
-    def failing_once(self, image, draft):
-        image.avg()
-        monkeypatch.setattr(write.Encoder, "finish", save_image)
+    def failing_once(self, draft):
+        draft.image.avg()
+        monkeypatch.setattr(OneAfterAnother, "add", save_image)
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    save_image = write.Encoder.finish
-    monkeypatch.setattr(write.Encoder, "finish", failing_once)
+    save_image = OneAfterAnother.add
+    monkeypatch.setattr(OneAfterAnother, "add", failing_once)
     for name in ("unlink", "replace"):
         monkeypatch.setattr(Path, name, guarded(getattr(Path, name)))
     assert counts(upscale(photos, "-o", tmp_path / "out", "--ext", format, "--json")) == {"failed": 1, "done": 1}

@@ -12,8 +12,11 @@ import tifffile
 from PIL import Image, ImageCms
 
 from redetail import InputError, errors
+from redetail.imaging import draft
+from redetail.imaging.picture import Picture
 from redetail.imaging.read import open_reel, read_picture
-from tests.helpers import deep, difference, photo
+from redetail.imaging.write import write_picture
+from tests.helpers import deep, difference, load_with_vips, photo
 
 RGB = photo(32, 48)
 GREY = RGB[..., :1]
@@ -170,3 +173,26 @@ def test_jpeg_xl_is_read_at_its_depth_and_with_its_metadata(tmp_path, monkeypatc
     monkeypatch.setattr(errors, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '.\[jxl\]'"):
         read_picture(path)
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "RGBA"])
+@pytest.mark.parametrize("options", [{}, {"rle": True, "orientation": 1}])
+def test_a_tga_is_read_and_written(upscale, tmp_path, mode, options):
+    image = Image.fromarray(np.dstack([RGB, GREY | 1])).convert("RGB" if mode == "P" else mode).convert(mode)
+    image.save(tmp_path / "a.tga", **options)
+    expected = image.convert(mode.replace("P", "RGB"))
+    assert np.array_equal(read_picture(tmp_path / "a.tga").pixels.squeeze(), expected)
+    out = Image.open(path := upscale(tmp_path / "a.tga"))
+    assert (out.format, out.mode, out.size) == ("TGA", expected.mode, (96, 64))
+    assert path.read_bytes().endswith(b"TRUEVISION-XFILE.\0")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (37, 1, 2), (37, 53, 3), (2, 300, 4)])
+def test_what_is_encoded_in_bands_decodes_to_the_same_values(tmp_path, monkeypatch, suffix, dtype, shape):
+    monkeypatch.setattr(draft, "_BAND", 500)
+    random = np.random.default_rng(0)
+    pixels = (random.integers(0, 65536, shape) >> random.integers(0, 15, shape)).astype(dtype)  # with many ties
+    write_picture(path := tmp_path / f"a{suffix}", Picture(pixels))
+    assert np.array_equal(load_with_vips(path).numpy().reshape(shape), pixels)

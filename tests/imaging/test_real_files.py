@@ -20,18 +20,6 @@ XMP = b'<x:xmpmeta><r dc:title="Harbour" tiff:Orientation="6" exif:PixelXDimensi
 SOFT = np.array(Image.fromarray(photo(90, 120, 60, 90)).resize((4, 3)).resize((32, 24)))
 
 
-@pytest.fixture
-def upscale(cli, plain_x2, tmp_path):
-    def run(path, *flags, to=None):
-        result = cli("upscale", path, "-m", plain_x2, "-o", tmp_path / "out" / (to or ""), "--json", *flags)
-        assert result.status == 0, result.err
-        (outcome,) = result.json["files"]
-        run.notes = " ".join(outcome["notes"])
-        return tmp_path / outcome["output"]
-
-    return run
-
-
 def halved(path, mode="RGB"):
     return np.array(Image.open(path).convert(mode).reduce(2))
 

@@ -57,7 +57,7 @@ class Picture:
 
     @property
     def colour(self) -> Pixels:
-        return colour_of(self.pixels)
+        return self.pixels[..., : 3 if self.pixels.shape[2] > 2 else 1]
 
     @property
     def has_alpha(self) -> bool:
@@ -77,10 +77,6 @@ class Picture:
 
     def with_metadata(self, **changes: Any) -> "Picture":
         return replace(self, metadata=replace(self.metadata, **changes))
-
-
-def colour_of(pixels: Pixels) -> Pixels:
-    return pixels[..., : 3 if pixels.shape[2] > 2 else 1]
 
 
 def widened(levels: Pixels, bits: int) -> Pixels:

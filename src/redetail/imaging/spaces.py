@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from redetail.imaging.colour import SRGB, Floats, Space, are_alike, converted, from_linear, is_linear, to_linear
-from redetail.imaging.picture import Picture, Pixels, colour_of
+from redetail.imaging.picture import Picture, Pixels
 
 _LOWEST_KNEE = 0.6
 _BAND = 1 << 18  # pixels that are worked on at once
@@ -120,7 +120,7 @@ def _mapped(pixels: Pixels, white: int, change: Callable[[Floats], Floats], dtyp
     result, rows = None, max(1, _BAND // width)
     for top in range(0, height, rows):
         band = pixels[top : top + rows].astype(np.float32) / white
-        colour = colour_of(band)
+        colour = Picture(band).colour
         band = np.dstack([change(colour), band[..., colour.shape[2] :]]) * new_white
         if result is None:
             result = np.empty((height, width, band.shape[2]), dtype)

@@ -22,11 +22,13 @@ BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
 
 def load(loader: str, source: Path | bytes, fail_on: str = "error", **options: int) -> pyvips.Image:
     """Unlike a file name, a source is not searched for libvips's trailing `[options]`."""
-    if isinstance(source, bytes):
-        opened = pyvips.Source.new_from_memory(source)
-    else:
-        opened = pyvips.Source.new_from_file(os.fsencode(source))
-    return getattr(pyvips.Image, f"{loader}load_source")(opened, fail_on=fail_on, access="sequential", **options)
+    # A source in memory would not keep its bytes alive.
+    way, opened = (
+        ("buffer", source)
+        if isinstance(source, bytes)
+        else ("source", pyvips.Source.new_from_file(os.fsencode(source)))
+    )
+    return getattr(pyvips.Image, f"{loader}load_{way}")(opened, fail_on=fail_on, access="sequential", **options)
 
 
 def field(image: pyvips.Image, name: str, default: Any = b"") -> Any:

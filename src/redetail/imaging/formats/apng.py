@@ -12,7 +12,7 @@ from redetail.imaging.contents import Contents, Source, check_count
 from redetail.imaging.draft import Draft, box_around
 from redetail.imaging.exif import orientation_of
 from redetail.imaging.formats import png
-from redetail.imaging.picture import Picture, Pixels, colour_of
+from redetail.imaging.picture import Picture, Pixels
 from redetail.imaging.vips import from_array, load, to_array, turned
 
 # A number, the width, height, left and top, the delay as a fraction of a second, the disposal and the blending.
@@ -37,7 +37,7 @@ def read(source: Source) -> Contents:
             template = template.noting("its cover picture, which is no part of the animation, was left out")
         is_clear = any(frame[..., -1].min() < template.white for frame, _ in _composed(source))
         for frame, delay in _composed(source):
-            image = from_array(frame if is_clear else colour_of(frame))
+            image = from_array(frame if is_clear else frame[..., :-1])
             yield replace(template, pixels=to_array(turned(image, orientation_of(template.metadata.exif))), delay=delay)
 
     return Contents([cover.sizes[0]] * count, decode, "animation" if count > 1 else "still", plays=plays)

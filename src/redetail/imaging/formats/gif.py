@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
-from PIL.GifImagePlugin import GifImageFile, getdata
+from PIL.GifImagePlugin import getdata
 from PIL.PngImagePlugin import PngImageFile
 
 from redetail.imaging.arrays import to_pillow
@@ -22,22 +22,22 @@ from redetail.imaging.vips import field, from_array, load, to_array
 _KEPT, _CLEARED = 1, 2  # what becomes of a frame when the next is drawn
 _SLIGHT = 2  # levels: a smaller change than a palette's own error is not drawn
 _SAMPLES = 1 << 18  # pixels from which one palette for all frames is chosen
-_CLEAR = 255  # the index of transparency in that palette
+_CLEAR = 255  # the index of transparency
 
 
 def read(source: Source) -> Contents:
-    header = load("gif", source)
-    count = field(header, "n-pages", 1)
-    check_count(count)
     with opened(source) as file:
-        comment = GifImageFile(file).info.get("comment")
-    metadata, delays = Metadata(comments=(comment,) if comment else ()), field(header, "delay", [0] * count)
+        metadata = Metadata(comments=_comments_in(file))
+    header = load("gif", source)
+    delays = field(header, "delay", [0] * field(header, "n-pages", 1))
     return stacked_frames(lambda: load("gif", source, n=-1), metadata, delays, field(header, "loop", 0))
 
 
 def save(draft: Draft, file: BinaryIO) -> None:
     file.write(_head(draft, plays=1))
-    _write_frame(file, _quantised(_hard(draft), dither=1), (0, 0), 0, _KEPT)
+    pixels = _hard(draft)
+    image = _quantised(pixels, dither=1) if _own_colours(pixels) is None else _indexed(pixels, _palette_for(pixels))
+    _write_frame(file, image, (0, 0), 0, _KEPT)
     file.write(b";")
 
 
@@ -79,29 +79,72 @@ class Frames:
         self._file.write(b";")
 
 
+def _comments_in(file: BinaryIO) -> tuple[bytes, ...]:
+    """This walks the whole file, since libvips passes over a cut, and would give the frames before it."""
+
+    def take(length: int) -> bytes:
+        if len(data := file.read(length)) < length:
+            raise EOFError("it ends within a frame")
+        return data
+
+    def pass_palette(flags: int) -> None:
+        take(flags >> 7 and 6 << (flags & 7))
+
+    pass_palette(take(13)[10])
+    comments, frames = [], 0
+    while (kind := file.read(1)) in (b"!", b","):
+        if kind == b",":
+            pass_palette(take(9)[8])
+            check_count(frames := frames + 1)
+        label = take(1)
+        pieces = list(iter(lambda: take(take(1)[0]), b""))
+        if kind + label == b"!\xfe":
+            comments.append(b"".join(pieces))
+    return tuple(comments)
+
+
 def _differences(frames: Iterator[Pixels]) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
     last = None
     for pixels in frames:
         changed = np.ones(pixels.shape[:2], bool) if last is None else (pixels != last).any(2)
         box = rows, columns = box_around(changed)
-        yield _quantised(pixels[box] * changed[box][..., None], dither=0), (columns.start, rows.start)
-        last = pixels
+        part, last = pixels[box] * changed[box][..., None], pixels
+        yield _indexed(part, _palette_for(part)), (columns.start, rows.start)
 
 
 def _whole(frames: Iterator[Pixels], samples: Pixels) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
-    chosen = np.array(_quantised(np.vstack([samples, np.zeros((1, 4), np.uint8)])[:, None], dither=0).convert("RGBA"))
-    palette = np.unique(chosen[chosen[..., 3] > 0, :3], axis=0).astype(np.float32)
-    for pixels in frames:
-        colours, places = np.unique(pixels.view(np.uint32), return_inverse=True)
-        colours = colours[:, None].view(np.uint8)
-        parts = np.array_split(colours[:, :3].astype(np.float32), len(colours) // 4096 + 1)
-        nearest = np.concatenate([((palette**2).sum(1) - 2 * part @ palette.T).argmin(1) for part in parts])
-        image = to_pillow(
-            np.where(colours[:, 3], nearest, _CLEAR).astype(np.uint8)[places].reshape(*pixels.shape[:2], 1)
-        )
-        image.putpalette(palette.astype(np.uint8).tobytes().ljust(768, b"\0"))
+    palette = _palette_for(samples[:, None])
+    return ((_indexed(pixels, palette), (0, 0)) for pixels in frames)
+
+
+def _own_colours(pixels: Pixels) -> Pixels | None:
+    """The opaque ones, if they fit in a palette."""
+    found = to_pillow(pixels).getcolors(256) or []
+    colours = [colour[:3] for _, colour in found if colour[3]]  # type: ignore[index]
+    return np.array(colours or [(0, 0, 0)], np.uint8) if found and len(colours) <= _CLEAR else None
+
+
+def _palette_for(pixels: Pixels) -> Pixels:
+    if (own := _own_colours(pixels)) is not None:
+        return own
+    visible = np.vstack([pixels[pixels[..., 3] > 0], np.zeros((1, 4), np.uint8)])  # with a place for transparency
+    chosen = np.array(
+        _quantised(np.resize(visible, (-(-len(visible) // 256), 256, 4)), dither=0).convert("RGBA")
+    ).reshape(-1, 4)
+    return np.unique(chosen.view(np.uint32)[chosen[:, 3] > 0])[:_CLEAR, None].view(np.uint8)[:, :3]
+
+
+def _indexed(pixels: Pixels, palette: Pixels) -> Image.Image:
+    """Each colour always becomes the same one, the nearest."""
+    colours, places = np.unique(pixels.view(np.uint32), return_inverse=True)
+    colours, choices = colours[:, None].view(np.uint8), palette.astype(np.float32)
+    parts = np.array_split(colours[:, :3].astype(np.float32), len(colours) // 4096 + 1)
+    nearest = np.concatenate([((choices**2).sum(1) - 2 * part @ choices.T).argmin(1) for part in parts])
+    image = Image.fromarray(np.where(colours[:, 3], nearest, _CLEAR).astype(np.uint8)[places].reshape(pixels.shape[:2]))
+    image.putpalette(palette.tobytes().ljust(768, b"\0"))
+    if not colours[:, 3].all():
         image.info["transparency"] = _CLEAR
-        yield image, (0, 0)
+    return image
 
 
 def _hard(draft: Draft) -> Pixels:

@@ -171,7 +171,7 @@ def _plain_samples(pixels: NDArray[Any], page: TiffPage) -> NDArray[Any]:
 
 def _rgb_of_lab(pixels: NDArray[Any]) -> NDArray[Any]:
     """As 16-bit sRGB. Its white is D50, and a and b are signed."""
-    deep = pixels if pixels.itemsize == 2 else widened(pixels, 8)
+    deep = pixels if pixels.itemsize == 2 else pixels * np.uint16(257)
     lab = deep[..., :3].copy()
     lab[..., 1:] = (pixels[..., 1:3].view(f"i{pixels.itemsize}") / 256 ** (pixels.itemsize - 1) + 128).clip(
         0, 255

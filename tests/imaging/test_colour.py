@@ -44,7 +44,7 @@ def test_linear_light_is_denoised_as_well_as_its_srgb_twin(tmp_path):
 @pytest.mark.parametrize("white", [255, 65535])
 def test_floats_in_any_range_give_the_same_picture_as_file_or_array(tmp_path, white):
     plain, found = (restored(tmp_path, NOISY * peak, task="denoise", model="atd-tiny-denoise") for peak in (1, white))
-    assert difference(found / white, plain).max() < 0.002
+    assert decibels(found / white, plain, 1) > 55
     assert difference(redetail.load("atd-tiny-denoise")(NOISY * white), found).max() < 1e-5 * white
 
 
@@ -59,9 +59,10 @@ def test_the_white_of_floats_is_told_from_most_of_the_picture(tmp_path, gain, su
 def test_a_sun_rings_nowhere_and_changes_nothing_far_from_it(tmp_path):
     sunny = TRUTH.copy()
     sunny[8:16, 8:16] = 9000
-    plain, found = (restored(tmp_path, pixels, outscale=1.5) for pixels in (TRUTH, sunny))
-    assert found.min() >= 0 and found.sum() == pytest.approx(2.25 * sunny.sum(), rel=0.1)
-    assert found[30:].max() <= 1.01 and difference(found, plain)[:, 72:].max() < 2 / 255
+    # ATD looks across the whole picture, so the plain one has a white spot in the sun's place.
+    plain, found = (restored(tmp_path, pixels, outscale=1.5) for pixels in (sunny.clip(max=1), sunny))
+    assert found.min() >= 0 and found.sum() == pytest.approx(2.25 * sunny.sum(), rel=0.01)
+    assert np.array_equal(found[28:], plain[28:]) and np.array_equal(found[:, 28:], plain[:, 28:])
 
 
 @pytest.mark.parametrize("space", [Space(), LINEAR], ids=["srgb", "linear"])

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
-from redetail.imaging.colour import SRGB, Floats, Space, are_alike, converted, from_linear, is_linear, to_linear
+from redetail.imaging.colour import SRGB, Floats, are_alike, converted, from_linear, is_linear, to_linear
 from redetail.imaging.picture import Picture, Pixels
 
 _LOWEST_KNEE = 0.6
+_SUN, _CELL = 8, 16  # it is so many times as bright as the rest, and its glow reaches at least so many pixels
 _BAND = 1 << 18  # pixels that are worked on at once
 
 
@@ -46,52 +48,87 @@ class Shoulder:
 class WorkingSpace:
     """An input's colour space as networks can take it: in 0..1, and with a curve like sRGB's.
 
-    It is measured once, on the whole input, so that all its tiles, previews and references agree.
+    It is measured once, on the whole input, so that all its tiles, previews and references agree. The light of a sun
+    would squeeze all else into a few levels, so what lies above `ceiling` goes round the network.
     """
 
-    space: Space
-    dtype: np.dtype[np.generic]
-    white: int
+    original: Picture
     linear: bool
+    ceiling: float  # with white at 1
     shoulder: Shoulder
 
     @classmethod
     def of(cls, picture: Picture) -> "WorkingSpace":
-        linear, brightest = is_linear(picture.space), np.ones(1, np.float32)
-        if picture.pixels.dtype.kind == "f":
-            brightest *= picture.colour.max() / picture.white
-        shoulder = Shoulder.up_to((from_linear(brightest) if linear else brightest).item())
-        return cls(picture.space, picture.pixels.dtype, picture.white, linear, shoulder)
+        linear, ceiling = is_linear(picture.space), _ceiling_of(picture)
+        brightest = from_linear(np.array(ceiling, np.float32)).item() if linear and ceiling > 1 else ceiling
+        return cls(picture, linear, ceiling, Shoulder.up_to(brightest))
 
     def encode(self, picture: Picture) -> Picture:
         """The input, or any other picture that is to be compared with it. Most come back as they are."""
-        pixels, alike = picture.pixels, are_alike(picture.space, self.space)
-        in_range = pixels.dtype.kind == "u" or (picture.white == 1 and pixels.max() <= 1)
+        pixels, space = picture.pixels, self.original.space
+        alike, in_range = (
+            are_alike(picture.space, space),
+            pixels.dtype.kind == "u" or pixels.max() <= 1 == picture.white,
+        )
         if alike and in_range and not self._bends:
             return picture
 
         def encoded(colour: Floats) -> Floats:
-            if not alike:
-                colour = converted(colour, picture.space, self.space).clip(0)
+            colour = colour if alike else converted(colour, picture.space, space).clip(0)
             return self.shoulder.compressed(from_linear(colour) if self.linear else colour)
 
         pixels = _mapped(pixels, picture.white, encoded, np.float32, 1)
-        return replace(picture, pixels=pixels, space=self.space, float_white=1, jpeg=None)
+        return replace(picture, pixels=pixels, space=space, float_white=1, jpeg=None)
 
-    def decode(self, pixels: Pixels) -> Pixels:
-        """Any part of what a network made of the encoded input, in the input's own type, curve and range."""
-        if pixels.dtype.kind == "u" or (self.white == 1 and not self._bends):
+    def decode(self, pixels: Pixels, corner: tuple[int, int] = (0, 0), scale: int = 1) -> Pixels:
+        """What a network made of the encoded input, in the input's own type, curve and range.
+
+        It may be a part, which starts at the input's row and column `corner`.
+        """
+        dtype, white = self.original.pixels.dtype, self.original.white
+        if pixels.dtype.kind == "u":
             return pixels
 
         def decoded(colour: Floats) -> Floats:
             colour = self.shoulder.expanded(colour)
             return to_linear(colour) if self.linear else colour
 
-        return _mapped(pixels, 1, decoded, self.dtype, self.white)
+        result = _mapped(pixels, 1, decoded, dtype, white)
+        if dtype.kind == "f":
+            self._add_suns(Picture(result).colour, corner, scale)
+        return result
 
     @property
     def _bends(self) -> bool:
-        return self.linear or self.shoulder != Shoulder()
+        return self.linear or self.ceiling > 1
+
+    def _add_suns(self, colour: Floats, corner: tuple[int, int], scale: int) -> None:
+        """Enlarged bilinearly, which keeps the sum of their light and cannot ring."""
+        places = [
+            start + (np.arange(length) + 0.5) / scale - 0.5 for start, length in zip(corner, colour.shape, strict=False)
+        ]
+        around = [np.arange(np.floor(each[0]), each[-1] + 2, dtype=int) for each in places]
+        light = self.original.colour.take(around[0], 0, mode="clip").take(around[1], 1, mode="clip")
+        if not (light := (light - np.float32(self.ceiling * self.original.white)).clip(0)).any():
+            return
+        for axis, (wanted, given) in enumerate(zip(places, around, strict=True)):
+            share, first = np.modf(wanted - given[0])
+            low, high = (light.take(first.astype(int) + step, axis) for step in (0, 1))
+            light = low + (high - low) * np.expand_dims(share.astype(np.float32), (1 - axis, 2))
+        colour += light
+
+
+def _ceiling_of(picture: Picture) -> float:
+    """The brightest value away from any sun, which is what far outshines both white and most of the picture."""
+    colour = picture.colour
+    if colour.dtype.kind != "f" or colour.max() <= picture.white:
+        return 1.0
+    cells = colour.max(2) / picture.white
+    usual = max(1.0, np.quantile(cells[:: len(cells) // 500 + 1], 0.9))
+    for axis in (0, 1):
+        cells = np.maximum.reduceat(cells, range(0, cells.shape[axis], _CELL), axis)
+    nearby = sliding_window_view(np.pad(cells, 1), (3, 3)).max((2, 3))
+    return float(cells[nearby <= _SUN * usual].max(initial=usual))
 
 
 def in_srgb(picture: Picture) -> Picture:

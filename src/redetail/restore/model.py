@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from PIL import Image
 
@@ -202,7 +201,7 @@ def start(
     """
     require(not (references and wrap), "wrapped edges cannot be used with a reference")
     space = WorkingSpace.of(picture)
-    shown, decode = (picture, np.asarray) if as_it_is else (space.encode(picture), space.decode)
+    shown, decode = (picture, lambda strip, *place: strip) if as_it_is else (space.encode(picture), space.decode)
     worker = without_reference(model) if model.network.config.kind == "blender" else model
     treatment = Treatment(
         worker.card.guards,

@@ -65,7 +65,7 @@ class Restoration:
     assistance: Assistance = field(default_factory=Assistance)
     advance: Callable[[float], None] = lambda share: None  # hears each finished share of the work; may raise to stop
     alpha_network: Network | None = None  # without one, alpha is resized
-    decode: Callable[[Pixels], Pixels] = lambda strip: strip  # back into the picture's own curve and range
+    decode: Callable[[Pixels, tuple[int, int], int], Pixels] = lambda strip, *place: strip  # as WorkingSpace.decode
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -87,8 +87,9 @@ class Restoration:
         while top < down.stop:
             try:
                 for strip in self._strips_until_overflow((slice(top, down.stop), across)):
+                    decoded = self.decode(strip, (top, across.start), self._scale)
                     top += len(strip) // self._scale
-                    yield self.decode(strip)
+                    yield decoded
             except (MemoryError, RuntimeError) as error:
                 if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "memory" not in str(error):
                     raise

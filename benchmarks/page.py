@@ -27,7 +27,7 @@ def many_photos() -> None:
         collage((1632, 1224)).save(paths[0], quality=90)
         for path in paths[1:]:
             shutil.copy(paths[0], path)
-        server = Server(Path(folder))
+        server = Server(Path(folder, "library"))
         server.start()
         try:
             page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()

@@ -26,8 +26,11 @@ def add(page, *paths):
 
 def use_plain_model(page):
     page.locator("[name=scale]").select_option("2")
-    page.locator("#more").evaluate("more => more.open = true")
     page.locator("[name=model]").select_option(PLAIN)
+
+
+def set_strength(page, strength):
+    page.locator("[name=strength]").fill(f"{strength:g}")
 
 
 def restore(page):
@@ -78,6 +81,20 @@ def drop(page, path):
     expect(page.locator("#add")).to_be_enabled()
     for kind in ("dragEnter", "dragOver", "drop"):
         browser.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 300, "data": data})
+
+
+def touch(page, *steps):
+    """Each step has the place of each finger."""
+    browser = real_input(page)
+    for kind, points in (("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:]), ("touchEnd", [])):
+        touches = [{"x": x, "y": y, "id": id} for id, (x, y) in enumerate(points)]
+        browser.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+
+
+def middle_of(page, selector):
+    page.locator(selector).first.scroll_into_view_if_needed()
+    box = page.locator(selector).first.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 class Held:

@@ -3,15 +3,19 @@ import re
 import shutil
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import httpx
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 from redetail import Options
 from redetail.web.app import open_app
+from redetail.web.library import open_library
 from tests.helpers import COMMAND, photo, save
+from tests.web.calling import remove_all
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
@@ -21,43 +25,44 @@ QUIET = [
 ]  # fmt: skip
 
 
+@contextmanager
+def client_of(root):
+    with open_library(root) as library, open_app(library, Options()) as app:
+        yield TestClient(app, base_url="http://127.0.0.1:8765")
+
+
 @pytest.fixture
-def client(tmp_path, monkeypatch):
-    (tmp_path / "server").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "server"))
-    with open_app(Options()) as app, TestClient(app, base_url="http://127.0.0.1:8765") as running:
+def client(tmp_path):
+    with client_of(tmp_path / "library") as running:
         yield running
-    assert not list((tmp_path / "server").glob("redetail-*"))
 
 
 class Server:
-    """The real command."""
+    """The real command. `launcher` is a command that runs it."""
 
-    def __init__(self, folder):
-        self.folder, self.port = folder, "0"
+    def __init__(self, library, *flags, launcher=()):
+        self.library, self.port, self._command = library, "0", [*launcher, *COMMAND, "serve", *flags]
 
-    def start(self, *flags):
-        self.process = subprocess.Popen(
-            [*COMMAND, "serve", "--port", self.port, *flags],
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"TMPDIR": str(self.folder)},
-        )
+    def start(self):
+        command = [*self._command, "--port", self.port, "--library", self.library]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         found = next(filter(None, (re.search(r"http://127\.0\.0\.1:(\d+)/", line) for line in self.process.stderr)))
         self.address, self.port = found[0], found[1]
+        self.client = httpx.Client(base_url=self.address, trust_env=False, timeout=60)
 
     def stop(self, how=signal.SIGINT):
+        self.client.close()
         self.process.send_signal(how)
         return self.process.communicate()[1]
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, plain_x2):
-    running = Server(tmp_path_factory.mktemp("server"))
-    running.start("-m", plain_x2)
+    running = Server(tmp_path_factory.mktemp("library"), "-m", plain_x2)
+    running.start()
     yield running
     assert "Traceback" not in running.stop(signal.SIGTERM)
-    assert not list(running.folder.glob("redetail-*"))
+    assert [path.name for path in running.library.rglob("[!.]*.*")] == ["library.json"]
 
 
 @pytest.fixture(scope="session")
@@ -94,15 +99,30 @@ def open_page(browser, server):
     yield opened
     for context in contexts:
         context.close()
-    with httpx.Client(base_url=server.address, trust_env=False) as client:
-        ids = [photo["id"] for photo in client.get("api/photos").json()["photos"]]
-        client.post("api/photos/remove", json={"ids": ids}).raise_for_status()
+    remove_all(server.client)
     assert not problems
 
 
 @pytest.fixture
 def page(open_page):
     return open_page()
+
+
+@pytest.fixture
+def phone(open_page, browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium can stand in for a phone")
+    return open_page(viewport={"width": 340, "height": 640}, has_touch=True, is_mobile=True, color_scheme="dark")
+
+
+@pytest.fixture
+def many(tmp_path):
+    return [save(tmp_path / f"{number}.png", photo(24, 32, 5 * number, 90)) for number in range(6)]
+
+
+@pytest.fixture
+def slow(tmp_path):
+    return save(tmp_path / "slow.jpg", np.tile(photo(100, 100, 0, 0), (20, 20, 1)))
 
 
 @pytest.fixture

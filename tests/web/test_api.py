@@ -12,7 +12,6 @@ from PIL import Image
 from redetail.web.guard import MOST_UPLOADS
 from redetail.web.job_routes import MOST_KEPT, MOST_WAITING
 from redetail.web.jobs import Job
-from redetail.web.uploads import workspace
 from tests.helpers import photo, save
 
 
@@ -36,7 +35,7 @@ def test_the_download_is_the_commands_file(client, cli, tmp_path, task, with_ref
     assert download.content == (tmp_path / job["name"]).read_bytes()
     assert unquote(download.headers["content-disposition"]).endswith(f"''{job['name']}")
     assert client.delete(f"/api/jobs/{job['id']}").status_code == 204
-    assert not [path for path in (tmp_path / "server").glob("*/**/*") if path.is_file()]
+    assert not [path for path in (tmp_path / "library/scratch").rglob("*") if path.is_file()]
 
 
 def test_a_bad_file_is_named_as_the_user_knows_it(client):
@@ -59,8 +58,8 @@ def test_what_is_refused(client, plain_x2, monkeypatch):
 
 
 def test_the_queue_is_bounded_and_old_jobs_are_cleared(client, monkeypatch):
-    release = threading.Event()
-    monkeypatch.setattr(Job, "_restore", lambda *_: release.wait(30))
+    release, restore = threading.Event(), Job._restore
+    monkeypatch.setattr(Job, "_restore", lambda *job: release.wait(30) and restore(*job))
     responses = [client.post("/api/jobs", files={"photo": b"x"}) for _ in range(MOST_WAITING + 1)]
     release.set()
     assert [response.status_code for response in responses] == [202] * MOST_WAITING + [429]
@@ -99,12 +98,6 @@ def test_a_cancelled_job_does_not_hold_up_the_next(client, tmp_path, monkeypatch
     threading.Thread(target=lambda: release.wait(60) or release.set()).start()
     assert finished(client, waiting)["state"] == "done" and not release.is_set()
     release.set()
-
-
-def test_a_second_server_leaves_the_first_ones_files_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with workspace() as first, workspace() as second:
-        assert first.is_dir() and second.is_dir()
 
 
 def test_uploads_past_the_limit_are_refused_before_they_are_read(server):

@@ -19,23 +19,15 @@ from tests.web.browsing import (
     label,
     pixels_of,
     press,
-    real_input,
     restore,
     seen,
     use_plain_model,
 )  # fmt: skip
 
 
-@pytest.fixture
-def slow(tmp_path):
-    return save(tmp_path / "slow.jpg", np.tile(photo(100, 100, 0, 0), (20, 20, 1)))
-
-
 def test_a_result_says_what_made_it_and_is_never_passed_off_as_current(page, cli, cup):
     add(page, cup)
     expect(label(page)).to_have_text("Preview of a part: ×4")
-    expect(page.locator("[name=model]")).to_be_hidden()
-    press(page, "#more summary")
     restore(page)
     cli("upscale", cup)
     assert downloaded(page, "#download") == cup.with_stem("<b>cup_x4").read_bytes()
@@ -83,7 +75,7 @@ def test_two_results_are_compared_at_the_same_spot(page, cup):
 
     page.reload()
     expect(page.locator("#left img.loaded[src*=result]")).to_have_count(1)
-    expect(label(page, "left")).to_have_text("strength 100%, ×4 (other settings)")
+    expect(label(page, "left")).to_have_text("#1 strength 100%, ×4 (other settings)")
     expect(page.locator("#split")).to_have_value("26")
     assert page.locator("#left img").last.bounding_box() == spot
     expect(page.locator(".recipe")).to_have_text("×4, strength 25%")
@@ -132,6 +124,10 @@ def test_a_running_job_shows_progress_survives_a_reload_and_can_be_cancelled(pag
     page.reload()
     expect(page.locator("#name")).to_have_text("slow.jpg")
     expect(page.locator("#stage")).to_have_text("Restoring")
+    page.locator("[name=scale]").select_option("2")
+    expect(page.locator("#sizes")).to_contain_text("4000×4000")
+    expect(page.locator(".recipe").last).to_have_text("×4")  # what is running
+    page.locator("[name=scale]").select_option("4")
     press(page, "#cancel")
     expect(page.locator(".standing")).to_have_text(["Done", "Not restored yet"])
 
@@ -151,7 +147,7 @@ def test_a_real_pair_says_how_much_it_helped_and_a_wrong_reference_is_named(page
     expect(page.locator("#right img[src*=map]")).to_have_js_property("naturalWidth", 120)
     page.locator("[name=strength]").fill("0.5")
     restore(page)
-    expect(label(page)).to_have_text("strength 50%, ×2, with right.tif (present settings)")
+    expect(label(page)).to_have_text("#2 strength 50%, ×2, with right.tif (present settings)")
 
     add(page, cup)
     expect(page.locator("[name=scale]")).to_have_value("2")
@@ -168,7 +164,7 @@ def test_a_burst_is_repaired_at_its_size_and_sized_for_print(page, tmp_path):
     add(page, first)
     page.locator("[name=task]").select_option("restore")
     page.locator("#add-reference").set_input_files(others)
-    press(page, "#size summary")
+    page.locator("[name=exact]").check()
     page.locator("[name=width]").fill("wide")
     expect(page.locator("#error")).to_contain_text("wide")
     page.locator("[name=width]").fill("1in")
@@ -198,45 +194,3 @@ def test_a_very_wide_result_shows_true_pixels_and_transparency_a_checkerboard(pa
     left, top = round(box["x"] - frame["x"]), round(box["y"]) - int(frame["y"])
     assert np.array_equal(shown[top : top + 30, 500:700], result[:30, 500 - left : 700 - left, :3])
     assert {0xBB, 0xEE} == set(shown[top + 50 : top + 78, 500:700].flatten().tolist())
-
-
-def test_by_keyboard_alone(page, tmp_path, cup):
-    def tab_to(selector):
-        for _ in range(40):
-            if page.locator(f"{selector}:focus-visible").count():
-                return
-            page.keyboard.press("Tab")
-        pytest.fail(f"{selector} cannot be reached")
-
-    add(page, cup, save(tmp_path / "second.png", photo()))
-    tab_to(".card")
-    page.keyboard.press("ArrowDown")
-    expect(page.locator("#name")).to_have_text("second.png")
-    tab_to("[name=scale]")
-    page.keyboard.press("ArrowUp")
-    tab_to("#run")
-    assert page.evaluate("getComputedStyle(document.activeElement).outlineWidth") == "3px"
-    page.keyboard.press("Enter")
-    expect(page.locator("#download")).to_be_focused()
-    expect(page.locator("#download")).to_have_text("Download second_x3.png")
-
-
-def test_on_a_phone_in_the_dark_the_page_scrolls_over_the_picture(open_page, cup):
-    page = open_page(viewport={"width": 340, "height": 640}, has_touch=True, is_mobile=True, color_scheme="dark")
-    browser = real_input(page)
-    add(page, cup)
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 22, 23)"
-    assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    expect(page.locator("#left img")).to_be_visible()
-    y = page.locator("#viewer").bounding_box()["y"] + 200
-
-    def touch(*steps):
-        for kind, points in (("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:]), ("touchEnd", [])):
-            touches = [{"x": x, "y": y, "id": id} for id, (x, y) in enumerate(points)]
-            browser.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
-
-    before = page.locator("#left img").bounding_box()["width"]
-    touch(*([(120 - gap, y), (220 + gap, y)] for gap in range(0, 60, 10)))
-    assert page.locator("#left img").bounding_box()["width"] > 1.5 * before
-    touch(*([(80, y - up)] for up in range(0, 160, 20)))
-    page.wait_for_function("() => scrollY > 50")

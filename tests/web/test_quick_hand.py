@@ -3,7 +3,6 @@
 import io
 import random
 import re
-import signal
 import zipfile
 
 import httpx
@@ -14,16 +13,18 @@ from playwright.sync_api import expect
 
 import redetail
 from tests.helpers import photo, save
-from tests.web.browsing import Held, add, downloaded, fetched, label, pixels_of, press, restore, use_plain_model
-
-
-@pytest.fixture
-def many(tmp_path):
-    return [save(tmp_path / f"{number}.png", photo(24, 32, 5 * number, 90)) for number in range(6)]
-
-
-def set_strength(page, strength):
-    page.locator("[name=strength]").fill(f"{strength:g}")
+from tests.web.browsing import (
+    Held,
+    add,
+    downloaded,
+    fetched,
+    label,
+    pixels_of,
+    press,
+    restore,
+    set_strength,
+    use_plain_model,
+)
 
 
 def test_download_goes_at_once_and_each_side_is_saved_under_its_own_name(open_page, cup):
@@ -42,8 +43,8 @@ def test_download_goes_at_once_and_each_side_is_saved_under_its_own_name(open_pa
     expect(page.locator("#right img.loaded")).to_have_attribute("src", re.compile("original"))
     pictures.release()
     page.locator("#left-choice").select_option(index=2)
-    expect(label(page, "left")).to_have_text("strength 40%, ×4 (other settings)")
-    expect(label(page)).to_have_text("strength 80%, ×4 (present settings)")
+    expect(label(page, "left")).to_have_text("#1 strength 40%, ×4 (other settings)")
+    expect(label(page)).to_have_text("#2 strength 80%, ×4 (present settings)")
     expect(page.locator("#download")).to_have_text("Download _b_cup_80pct_x4.png")
     expect(page.locator("#left-save")).to_have_attribute("title", "_b_cup_40pct_x4.png")
     assert downloaded(page, "#left-save") != downloaded(page, "#right-save") == downloaded(page, "#download")
@@ -68,7 +69,7 @@ def test_a_double_click_is_one_command_and_a_removal_can_be_undone(page, many):
 def test_a_12_megapixel_download_outlives_the_list(page, server, tmp_path):
     add(page, save(tmp_path / "large.jpg", np.tile(photo(100, 100, 0, 0), (30, 40, 1))))
     use_plain_model(page)
-    page.locator("#size").evaluate("size => size.open = true")
+    page.locator("[name=exact]").check()
     page.locator("[name=width]").fill("4000")
     page.locator("[name=format]").select_option("tif")
     expect(label(page)).to_contain_text("Preview of a part")
@@ -77,7 +78,8 @@ def test_a_12_megapixel_download_outlives_the_list(page, server, tmp_path):
         chunks = response.iter_bytes()
         first = next(chunks)
         press(page, "#clear")
-        expect(page.locator("#undo")).to_have_text("Undo removing large.jpg")
+        press(page, "#forget")
+        expect(page.locator("#disk")).to_be_hidden()
         archive = zipfile.ZipFile(io.BytesIO(first + b"".join(chunks)))
     assert Image.open(archive.open(archive.namelist()[0])).size == (4000, 3000) and not archive.testzip()
 
@@ -109,41 +111,11 @@ def test_two_windows_each_keep_a_preview_and_hear_that_a_problem_is_mended(open_
     second = open_page()
     for page in (second, first):
         expect(label(page)).to_contain_text("Preview of a part")
-    press(first, "#size summary")
+    first.locator("[name=exact]").check()
     first.locator("[name=dpi]").fill("many")
     expect(second.locator("#error")).to_contain_text("must be a number")
     first.locator("[name=dpi]").fill("")
     expect(second.locator("#error")).to_be_hidden()
-
-
-@pytest.mark.slow
-def test_recovery_from_a_restart_can_be_stopped_and_repeated(open_page, server, plain_x2, many):
-    page = open_page(viewport={"width": 390, "height": 844})
-    add(page, *many[:4])
-    press(page, "#run-all")
-    expect(page.locator("#totals")).to_have_text("4 of 4 done")
-    server.stop(signal.SIGKILL)
-    (left,) = (path for path in server.folder.glob("redetail-*") if path.is_dir())
-    expect(page.locator("#notice")).to_contain_text("does not answer")
-    expect(page.locator("#download")).to_be_hidden()
-    save(many[3], photo(50, 50))
-    server.start("-m", plain_x2)
-    assert not left.exists()
-    expect(page.locator("#notice-text")).to_have_text(re.compile("^The server was restarted"))
-    assert page.locator("#notice-text").bounding_box()["width"] > 280
-
-    add(page, many[0])
-    uploads = Held(page, "**/files/*")
-    page.locator("#recover").dblclick()
-    press(page, "#cancel-all")
-    uploads.release()
-    expect(page.locator(".standing")).to_have_text(["Not restored yet"] * 3 + [re.compile("has changed or moved")])
-    expect(page.locator("#notice")).to_be_hidden()
-    press(page, "#run-all")
-    expect(page.locator("#totals")).to_have_text("3 of 4 done, 1 failed")
-    page.locator("#download").focus()
-    on_top = "node => (box => document.elementFromPoint(box.x + 9, box.y + 9))(node.getBoundingClientRect()) === node"
-    assert page.locator("#download").evaluate(on_top)
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
@@ -163,10 +135,7 @@ def test_after_any_quick_actions_what_is_shown_labelled_and_saved_agree(page, ma
     def press_if_there(selector):  # without waiting for it, and wherever it is at that moment
         point = {"clientX": chance.randrange(10_000), "bubbles": True}
         click = """([selector, share, point]) => {
-          // The server is shared, and any other Undo would bring back an earlier test's photos.
-          const isOurs = node => node.id !== "undo" || node.textContent === "Undo removing a result";
-          const shown = [...document.querySelectorAll(selector)]
-            .filter(node => node.offsetParent && !node.disabled && isOurs(node));
+          const shown = [...document.querySelectorAll(selector)].filter(node => node.offsetParent && !node.disabled);
           shown[Math.floor(share * shown.length)]?.dispatchEvent(new MouseEvent("click", point));
         }"""
         page.evaluate(click, [selector, chance.random(), point])

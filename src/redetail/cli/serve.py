@@ -1,5 +1,6 @@
 """`redetail serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -19,16 +20,19 @@ def serve(
     model: Annotated[
         list[str] | None, Option("-m", "--model", help="A model to offer beside the bundled ones.")
     ] = None,
+    library: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where the list, its photos and results are kept. By default, in your data folder."),
+    ] = None,
     device: flags.Device = "auto",
     precision: flags.Precision = "auto",
     engine: flags.Engine = "auto",
     tile: Annotated[int | None, Option(help="As for upscale.")] = None,
 ) -> None:
     """Restore photos in a page in your browser."""
-    require_extra("web", "fastapi", "uvicorn", "python_multipart")
+    require_extra("web", "fastapi", "uvicorn", "python_multipart", "pathvalidate", "platformdirs")
     from redetail.batch.options import Options
     from redetail.web.server import run_server
 
-    run_server(
-        host, port, allow_host or [], model or [], Options(device=device, precision=precision, engine=engine, tile=tile)
-    )
+    options = Options(device=device, precision=precision, engine=engine, tile=tile)
+    run_server(host, port, allow_host or [], model or [], library, options)

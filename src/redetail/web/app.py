@@ -1,5 +1,6 @@
 """Puts the server together, and turns every refusal into a sentence."""
 
+import errno
 import mimetypes
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -19,11 +20,11 @@ from redetail.web.album_routes import album_routes
 from redetail.web.guard import LOOPBACK_NAMES, guard
 from redetail.web.job_routes import job_routes
 from redetail.web.jobs import Jobs
+from redetail.web.library import Library
 from redetail.web.menus import Menus
 from redetail.web.order import MOST_REFERENCES
 from redetail.web.picture_routes import picture_routes
 from redetail.web.pictures import Pictures
-from redetail.web.uploads import workspace
 
 PAGE = Path(__file__).with_name("page")
 
@@ -40,8 +41,10 @@ _RULES = {
 
 
 @contextmanager
-def open_app(options: Options, extra_models: Sequence[str] = (), extra_hosts: Sequence[str] = ()) -> Iterator[FastAPI]:
-    """Leaving it stops all work and deletes all uploads."""
+def open_app(
+    library: Library, options: Options, extra_models: Sequence[str] = (), extra_hosts: Sequence[str] = ()
+) -> Iterator[FastAPI]:
+    """Entering it takes up the library's unfinished jobs, and leaving it stops all work."""
     menus = Menus(options, extra_models)
     # FastAPI's own documentation pages load scripts from the network.
     app = FastAPI(title="redetail", version=__version__, docs_url=None, redoc_url=None)
@@ -60,10 +63,10 @@ def open_app(options: Options, extra_models: Sequence[str] = (), extra_hosts: Se
         """The models that a job may name."""
         return list(menus.models.values())
 
-    with workspace() as folder, closing(Jobs(folder)) as jobs:
-        album, pictures = Album(menus, jobs), Pictures(folder)
-        app.include_router(job_routes(jobs, menus, pictures))
-        app.include_router(album_routes(album, menus, jobs))
+    with closing(Jobs()) as jobs, closing(Album(library, menus, jobs)) as album:
+        pictures = Pictures()
+        app.include_router(job_routes(jobs, library, menus, pictures))
+        app.include_router(album_routes(album))
         app.include_router(picture_routes(album, pictures))
         yield app
 
@@ -74,4 +77,6 @@ def _refusal(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": _RULES.get(field, f"The server does not understand {field}.")}, 422)
     if isinstance(error, UsageError):
         return JSONResponse({"detail": str(error)}, 400)
-    return JSONResponse({"detail": f"The server could not use its temporary folder: {first_line(error)}."}, 507)
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    cause = "The disk is full; remove some photos or results" if is_full else first_line(error)
+    return JSONResponse({"detail": f"The server could not do that. {cause}."}, 507)

@@ -7,29 +7,29 @@ from fastapi import APIRouter, File, Form, HTTPException, Response, UploadFile
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from redetail.web.jobs import Crop, Job, Jobs
+from redetail.web.crops import Spot
+from redetail.web.jobs import Job, Jobs
+from redetail.web.library import Library
 from redetail.web.menus import Menus
 from redetail.web.names import shown_name
 from redetail.web.order import MOST_REFERENCES, TaskName
 from redetail.web.pictures import Pictures
-from redetail.web.uploads import store
+from redetail.web.uploads import Kept, store
 
 MOST_WAITING = 4
 MOST_KEPT = 8  # finished jobs; older ones are deleted
-PREVIEW_SIDE = 160
 LONGEST_SHOWN = 6000
 
 Share = Annotated[float, Form(ge=0, le=1)]
 Text = Annotated[str | None, Form()]
 
 
-def download_of(job: Job) -> FileResponse:
-    """It refers to the job until it has been sent, so that the file stays."""
-    name = job.facts["name"] or "preview.tif"
-    return FileResponse(job.files["result"], filename=name, background=BackgroundTask(job.status))
+def download_of(file: Kept) -> FileResponse:
+    """It refers to the file until it has been sent, so that it stays."""
+    return FileResponse(file.path, filename=file.name, background=BackgroundTask(lambda: file))
 
 
-def job_routes(jobs: Jobs, menus: Menus, pictures: Pictures) -> APIRouter:
+def job_routes(jobs: Jobs, library: Library, menus: Menus, pictures: Pictures) -> APIRouter:
     router, adding, known = APIRouter(prefix="/api/jobs"), threading.Lock(), dict[str, Job]()
 
     def find(id: str) -> Job:
@@ -56,7 +56,6 @@ def job_routes(jobs: Jobs, menus: Menus, pictures: Pictures) -> APIRouter:
         """Queue a photo. With `preview`, only a small crop around (x, y) is restored."""
         settings = {"task": task, "scale": scale, "strength": strength, "width": width, "height": height, "dpi": dpi}
         options = menus.options(model, **settings, format="tif" if preview else format)
-        job = Job(options, Crop(x, y, PREVIEW_SIDE) if preview else None)
         with adding:
             finished = [id for id, other in list(known.items()) if not other.active]
             if len(known) - len(finished) >= MOST_WAITING:
@@ -65,7 +64,11 @@ def job_routes(jobs: Jobs, menus: Menus, pictures: Pictures) -> APIRouter:
                 known.pop(old, None)
             # A form spells a quotation mark in a file's name as %22.
             names = [shown_name((file.filename or "").replace("%22", '"')) for file in (photo, *ref)]
-            jobs.start(job, [store(*pair, jobs.workspace) for pair in zip((photo, *ref), names, strict=True)])
+            uploads = [
+                store(file.file, name, library.scratch()) for file, name in zip((photo, *ref), names, strict=True)
+            ]
+            job = Job(options, tuple(uploads), uploads[0].folder.inner("result"), Spot(x, y) if preview else None)
+            jobs.start(job)
             known[job.id] = job
         return job.status()
 
@@ -84,11 +87,12 @@ def job_routes(jobs: Jobs, menus: Menus, pictures: Pictures) -> APIRouter:
     def job_picture(id: str, picture: Literal["before", "after", "result"]) -> Response:
         """`result` is the file that the command would write; the others are PNGs to look at."""
         job = find(id)
-        if job.state != "done":
+        if not job.facts:
             raise HTTPException(409, "The job has no result yet.")
+        result = job.facts.kept_in(job.folder)
         if picture == "result":
-            return download_of(job)
-        path = job.files["before" if picture == "before" else "result"]
-        return Response(pictures.png(path, LONGEST_SHOWN), media_type="image/png")
+            return download_of(result)
+        before = result.beside("before.tif") if job.crop else job.uploads[0]
+        return Response(pictures.png(before if picture == "before" else result, LONGEST_SHOWN), media_type="image/png")
 
     return router

@@ -2,10 +2,9 @@
 
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,15 +12,19 @@ from redetail.batch import plan
 from redetail.batch.options import Options, extension_for
 from redetail.batch.outcome import Outcome
 from redetail.batch.pipeline import Decoded, Pipeline, Spooled
-from redetail.batch.preview import part_around, previewed
+from redetail.batch.preview import previewed
 from redetail.errors import InputError
 from redetail.imaging.write import Encoder, Encoding, write_picture
 from redetail.restore.model import MATCHING
-from redetail.restore.tiles import GRID, Place, Tiling
-from redetail.web.names import saved_name
-from redetail.web.uploads import Folder, Upload, in_users_terms, new_id
+from redetail.restore.tiles import Place
+from redetail.web.crops import Spot, View
+from redetail.web.masks import Stroke, write_mask
+from redetail.web.names import Id, new_id, saved_name
+from redetail.web.uploads import Folder, Kept, in_users_terms
 
 _MOST_STOPPING = 2  # cancelled jobs that have yet to notice
+
+Stage = Literal["waiting", "reading", "matching", "restoring", "saving"]
 
 
 class _Cancelled(Exception):
@@ -29,54 +32,60 @@ class _Cancelled(Exception):
 
 
 @dataclass(frozen=True)
-class Crop:
-    """The part to preview."""
+class Facts:
+    """Of a finished result. The library stores them."""
 
-    x: float  # its middle, as shares of the photo's width and height
-    y: float
-    side: int | None  # None is as much as one tile gives
+    name: str
+    bytes: int
+    size: tuple[int, int]
+    region: tuple[int, int, int, int]  # of the photo: left, top, width and height
+    scale: int
+    model: str | None
+    notes: tuple[str, ...]
+    matched: float | None
+    helped: float | None
+    helped_by: tuple[tuple[str, float], ...]
 
-    def part(self, height: int, width: int, tiling: Tiling) -> Place:
-        """On the grid, so that a JPEG of it has its blocks where the whole has them."""
-        if self.side:
-            return part_around(self.x * width, self.y * height, self.side, height, width, GRID)
+    def kept_in(self, folder: Folder) -> Kept:
+        return Kept.named(folder, "result", self.name)
 
-        def inside_tile(middle: float, length: int) -> slice:
-            start, end = next(cut for cut in pairwise(tiling.cuts(length)) if cut[1] >= middle)
-            margin = GRID if end - start > 4 * GRID else 0
-            return slice(start and start + margin, end if end == length else end - margin)
 
-        return inside_tile(self.y * height, height), inside_tile(self.x * width, width)
+def status_of(
+    id: Id, facts: Facts | None, error: str | None, stage: Stage = "waiting", progress: float = 0
+) -> dict[str, Any]:
+    state = "done" if facts else "failed" if error else "queued" if stage == "waiting" else "running"
+    status = {"id": id, "state": state, "stage": stage, "progress": round(progress, 4), "error": error}
+    return status | (vars(facts) if facts else {})
 
 
 @dataclass(eq=False)
 class Job:
     options: Options
-    crop: Crop | None = None
+    uploads: tuple[Kept, ...]  # the photo, then its references
+    folder: Folder
+    crop: Spot | View | None = None  # of a preview
+    strokes: tuple[Stroke, ...] = ()
     tags: str = ""  # what sets its name apart from those of the photo's other results
+    twin: int = 1  # and from those of other photos of that name
     makes_map: bool = False
-    id: str = field(default_factory=new_id)
-    uploads: tuple[Upload, ...] = ()  # the photo and its references, once they are all there
-
-    state: Literal["queued", "running", "done", "failed"] = "queued"
-    stage: Literal["waiting", "reading", "matching", "restoring", "saving"] = "waiting"
-    progress: float = 0.0
-    error: str | None = None
-    files: dict[str, Path] = field(default_factory=dict)  # once done: "before", "result", and perhaps "map"
-    facts: dict[str, Any] = field(default_factory=dict)  # of the result
+    on_end: Callable[["Job"], None] = lambda job: None  # not if it was cancelled
+    id: Id = field(default_factory=new_id)
 
     def __post_init__(self) -> None:
+        self.stage: Stage = "waiting"
+        self.progress = 0.0
+        self.facts: Facts | None = None
+        self.error: str | None = None
         self.out_of_the_way = threading.Event()  # it has ended, or was cancelled
         self._cancelled = False
         self._encoders: list[Encoder] = []
 
     @property
     def active(self) -> bool:
-        return self.state in ("queued", "running")
+        return not self.facts and not self.error
 
     def status(self) -> dict[str, Any]:
-        status = {"id": self.id, "state": self.state, "stage": self.stage, "progress": round(self.progress, 4)}
-        return status | {"error": self.error} | (self.facts if self.state == "done" else {})
+        return status_of(self.id, self.facts, self.error, self.stage, self.progress)
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -85,53 +94,52 @@ class Job:
         self.out_of_the_way.set()
 
     def run(self) -> None:
-        names = {upload.path: upload.name for upload in self.uploads}
-        self.state, self.stage = "running", "reading"
+        names = {upload.path: upload.name for upload in self.uploads} | {self.folder.path / "result": "the result"}
         try:
             self._advance(0)
-            self._folder = Folder(self.uploads[0].folder.path)  # so that the stamp is the one that the command gives
-            names[self._folder.path / "result"] = "the result"
-            self._restore(self._folder.path)
+            self.stage = "reading"
+            self.facts = self._restore(self.folder.made().path)
         except Exception as error:  # whatever went wrong, the page must hear of it
             self.error = in_users_terms(error, names)
-        self.state, self._encoders = "failed" if self.error else "done", []
+        self._encoders = []
         self.out_of_the_way.set()
+        if not self._cancelled:
+            self.on_end(self)
 
-    def _restore(self, folder: Path) -> None:
+    def _restore(self, folder: Path) -> Facts:
         photo, *references = self.uploads
         options = replace(self.options, ref=[upload.path for upload in references], match_map=self.makes_map)
+        if self.strokes:
+            write_mask(folder / "mask.png", photo, self.strokes, self.options)
+            options = replace(options, mask=folder / "mask.png")
         pipeline = Pipeline(options, [upload.name for upload in references])
+        twin = f" ({self.twin})" if self.twin > 1 else ""
         name = plan.output_name(Path(photo.name), "", extension_for(options.format))
-        files = {"before": photo.path, "result": folder / f"result{Path(name).suffix}"}
-        if options.match_map:
-            files["map"] = folder / "map.png"
-        decoded = pipeline.read(plan.Job(photo.path, files["result"], photo.name, files.get("map")))
+        name = saved_name(name, f"{self.tags}_{pipeline.default_suffix}{twin}")
+        output = Kept.named(self.folder, "result", name).path
+        decoded = pipeline.read(
+            plan.Job(photo.path, output, photo.name, folder / "map.png" if self.makes_map else None)
+        )
         if not isinstance(decoded, Decoded):
             raise InputError(decoded.cause)
         self._advance(0)
         height, width, _ = decoded.picture.pixels.shape
         if self.crop:
-            files["before"] = folder / "before.tif"
-            outcome, (rows, columns) = self._previewed(pipeline, decoded, self.crop, files)
+            outcome, (rows, columns) = self._previewed(pipeline, decoded, self.crop)
         else:
             outcome, rows, columns = self._saved(pipeline, decoded), slice(0, height), slice(0, width)
-        self.files = files
-        self.facts = {
-            "model": outcome.model, "notes": outcome.notes, "matched": outcome.matched, "helped": outcome.helped,
-            "helped_by": outcome.helped_by, "bytes": files["result"].stat().st_size, "scale": pipeline.scale,
-            "name": None if self.crop else saved_name(name, f"{self.tags}_{pipeline.default_suffix}"),
-            "region": (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start),
-            "size": decoded.size,
-        }  # fmt: skip
+        region = columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start
+        return Facts(
+            name, output.stat().st_size, decoded.encoding.size, region, pipeline.scale, outcome.model, outcome.notes,
+            outcome.matched, outcome.helped, outcome.helped_by,
+        )  # fmt: skip
 
-    def _previewed(
-        self, pipeline: Pipeline, decoded: Decoded, crop: Crop, files: dict[str, Path]
-    ) -> tuple[Outcome, Place]:
-        photo, path = decoded.picture, decoded.job.input
-        work = pipeline.restorer.start(photo, self._advance)
+    def _previewed(self, pipeline: Pipeline, decoded: Decoded, crop: Spot | View) -> tuple[Outcome, Place]:
+        photo, path, output = decoded.photo, decoded.job.input, decoded.job.output
+        work = pipeline.restorer.start(path, photo, self._advance)
         part = crop.part(photo.pixels.shape[0], photo.pixels.shape[1], work.restoration.tiling)
-        write_picture(files["before"], replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
-        write_picture(files["result"], replace(photo, pixels=previewed(work, part)), decoded.encoding)
+        write_photo(output.with_name("before.tif"), replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
+        write_photo(output, replace(photo, pixels=previewed(work, part)), replace(decoded.encoding, size=None))
         return work.reported(Outcome(input=path, status="done", model=pipeline.model_name, notes=decoded.notes)), part
 
     def _saved(self, pipeline: Pipeline, decoded: Decoded) -> Outcome:
@@ -154,14 +162,12 @@ class Job:
 class Jobs:
     """Previews have a lane of their own. In each lane, the next job starts as soon as one is cancelled."""
 
-    def __init__(self, workspace: Path) -> None:
-        self.workspace = workspace
+    def __init__(self) -> None:
         self._lanes = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._workers = ThreadPoolExecutor(len(self._lanes) + _MOST_STOPPING)
         self._all: weakref.WeakSet[Job] = weakref.WeakSet()
 
-    def start(self, job: Job, uploads: Iterable[Upload]) -> None:
-        job.uploads = tuple(uploads)
+    def start(self, job: Job) -> None:
         self._all.add(job)
         self._lanes[job.crop is not None].submit(self._take_turn, weakref.ref(job))  # waiting keeps no files alive
 

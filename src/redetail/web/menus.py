@@ -37,9 +37,12 @@ class Menus:
 
     def for_page(self) -> dict[str, Any]:
         tasks = [
-            {"id": task.name, "label": task.label, "enlarges": task.enlarges, "takesReferences": task.takes_references}
+            {
+                "id": task.name, "label": task.label, "enlarges": task.enlarges, "hasFast": bool(task.fast_model),
+                "takesReferences": task.takes_references, "mendsPrints": task.mends_prints,
+            }
             for task in TASKS.values()
-        ]
+        ]  # fmt: skip
         return {
             "tasks": tasks,
             "models": list(self.models.values()),

@@ -1,14 +1,23 @@
-"""Users' names for files. They are only ever text, never a path on this machine."""
+"""Names for files. Ours are ids; the user's are only ever text, never a path on this machine."""
 
 import itertools
 import re
+import secrets
 import unicodedata
 from collections.abc import Collection
 from pathlib import PurePosixPath
+from typing import Annotated
 
 from pathvalidate import sanitize_filename
+from pydantic import Field
+
+Id = Annotated[str, Field(pattern=r"^[0-9a-z]{8,64}$")]  # it names a folder
 
 _LONGEST_STEM = 230  # bytes, which leaves room within 255 for a number and a suffix
+
+
+def new_id() -> Id:
+    return secrets.token_hex(16)
 
 
 def shown_name(name: str) -> str:

@@ -1,18 +1,20 @@
 """The page's pictures and downloads."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from redetail.web.album import Album, File
+from redetail.web.album import Album
 from redetail.web.job_routes import download_of
-from redetail.web.jobs import Job
+from redetail.web.masks import found_dust
 from redetail.web.pictures import WHOLE, Pictures
+from redetail.web.uploads import Kept
 from redetail.web.zipped import zipped
 
 Offset = Annotated[int, Query(ge=0)]
 Length = Annotated[int, Query(ge=1)]
+Kind = Literal["original", "dust", "result", "map"]
 
 _UNCHANGING = {"Cache-Control": "private, max-age=86400, immutable"}
 
@@ -20,24 +22,34 @@ _UNCHANGING = {"Cache-Control": "private, max-age=86400, immutable"}
 def picture_routes(album: Album, pictures: Pictures) -> APIRouter:
     router = APIRouter(prefix="/api/photos", include_in_schema=False)
 
-    def finished(id: str) -> Job:
+    def finished(id: str) -> Kept:
         with album.lock:
-            results = [*(result for entry in album.entries for result in entry.results), *album.previews.values()]
-        if job := next((result.job for result in results if result.job.id == id and result.job.state == "done"), None):
-            return job
+            for entry, result in album.listing.results():
+                if result.id == id and result.facts:
+                    return result.facts.kept_in(album.library.folder(entry.id, id))
+            for job in (preview.job for preview in album.previews.values()):
+                if job.id == id and job.facts:
+                    return job.facts.kept_in(job.folder)
         raise HTTPException(404, "That result is no longer there; run the photo again.")
 
-    def arrived(id: str) -> File:
+    def arrived(id: str) -> Kept:
         with album.lock:
-            file = album.file(id)
-        if file and file.upload:
-            return file
+            if (file := album.listing.files.get(id)) and file.size:
+                return album.library.upload(file)
         raise HTTPException(404, "That picture is no longer there.")
+
+    def source(kind: Kind, id: str) -> Kept:
+        if kind == "dust":
+            return found_dust(arrived(id), album.menus.options(None))
+        if kind == "map":
+            return finished(id).beside("map.png")
+        return arrived(id) if kind == "original" else finished(id)
 
     @router.get("/results.zip")
     def download_all() -> StreamingResponse:
         with album.lock:
-            done = [result.job for entry in album.entries if (result := entry.current) and result.job.state == "done"]
+            current = [(entry, entry.current) for entry in album.listing.entries.values()]
+            done = [r.facts.kept_in(album.library.folder(entry.id, r.id)) for entry, r in current if r and r.facts]
         attachment = {"Content-Disposition": 'attachment; filename="redetail.zip"'}
         return StreamingResponse(zipped(done), headers=attachment, media_type="application/zip")
 
@@ -47,24 +59,27 @@ def picture_routes(album: Album, pictures: Pictures) -> APIRouter:
 
     @router.get("/thumbnails/{id}")
     def thumbnail(id: str) -> Response:
-        return Response(arrived(id).thumbnail, headers=_UNCHANGING, media_type="image/png")
+        return Response(arrived(id).beside("thumbnail.png").path.read_bytes(), 200, _UNCHANGING, "image/png")
+
+    @router.get("/frames/{kind}/{id}")
+    def frames(kind: Kind, id: str) -> list[dict[str, Any]]:
+        return pictures.frames(source(kind, id))
 
     @router.get("/pictures/{kind}/{id}")
     def picture(
-        kind: Literal["original", "result", "map"],
+        kind: Kind,
         id: str,
         side: Annotated[int, Query(ge=1, le=8192)],
+        frame: Offset = 0,
         left: Offset = 0,
         top: Offset = 0,
         width: Length = WHOLE[2],
         height: Length = WHOLE[3],
     ) -> Response:
         """A region in the picture's own pixels, reduced to `side` if it is larger."""
-        owner = arrived(id).upload if kind == "original" else finished(id)
-        path = owner.files.get(kind) if isinstance(owner, Job) else owner and owner.path
-        if not path:
-            raise HTTPException(404, "That result was made without a reference, so it has no map.")
-        png = pictures.png(path, side, (left, top, width, height))
-        return Response(png, headers=_UNCHANGING, media_type="image/png")
+        png = pictures.png(source(kind, id), side, frame, (left, top, width, height))
+        return Response(
+            png, 200, {} if kind == "dust" else _UNCHANGING, "image/png"
+        )  # a later release finds other dust
 
     return router

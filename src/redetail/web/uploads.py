@@ -1,65 +1,69 @@
-"""Where uploads are and results are kept."""
+"""Uploads, and the folders that hold them and their results."""
 
-import secrets
+import re
 import shutil
-import tempfile
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
-from fastapi import UploadFile
-
-from redetail.errors import InputError, RedetailError, first_line
-from redetail.files import exclusive
-from redetail.imaging.formats import CAMERA_RAW
+from redetail.errors import RedetailError, first_line
+from redetail.files import flush
 
 MOST_PIXELS = 64_000_000  # the page holds a whole result in memory, unlike the command
-_PREFIX = "redetail-page-"
 
 
 class Folder:
-    """It is deleted once nothing refers to it. So a job or a download that is under way keeps the files it needs."""
+    def __init__(self, path: Path, outer: "Folder | None" = None) -> None:
+        self.path, self._outer = path, outer
 
-    def __init__(self, workspace: Path) -> None:
-        self.path = workspace / new_id()
-        self.path.mkdir()
+    def inner(self, name: str) -> "Folder":
+        """It keeps this one. A result lies inside its photo's folder, so that its stamp is the command's."""
+        return Folder(self.path / name, self)
+
+    def released(self) -> "Folder":
+        """It is deleted once nothing refers to it. So a job or a download that is under way keeps what it needs."""
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        return self
+
+    def made(self) -> "Folder":
+        self.path.mkdir(parents=True, exist_ok=True)
+        return self
+
+    @cached_property
+    def bytes(self) -> int:
+        """Of its own files. Ask only when they are finished."""
+        return sum(path.stat().st_size for path in self.path.glob("[!.]*.*"))
 
 
 @dataclass(frozen=True)
-class Upload:
+class Kept:
+    """A file in one of our folders, which stays for as long as this does."""
+
     folder: Folder
-    path: Path
-    name: str
+    own_name: str
+    name: str  # the user's
+
+    @classmethod
+    def named(cls, folder: Folder, stem: str, name: str) -> "Kept":
+        """It keeps its suffix, since some formats are known only by that."""
+        suffix = re.search(r"\.[0-9a-z]{1,5}$", name.lower())
+        return cls(folder, stem + (suffix[0] if suffix else ".bin"), name)
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path / self.own_name
+
+    def beside(self, own_name: str) -> "Kept":
+        return Kept(self.folder, own_name, self.name)
 
 
-def new_id() -> str:
-    return secrets.token_hex(16)
-
-
-@contextmanager
-def workspace() -> Iterator[Path]:
-    """A temporary folder. Those of servers that were killed, and so hold no lock, are cleared first."""
-    root = Path(tempfile.gettempdir())
-    for left in root.glob(f"{_PREFIX}*.lock"):
-        with suppress(InputError, OSError), exclusive(left, InputError("its server still runs")):
-            shutil.rmtree(left.with_suffix(""), ignore_errors=True)
-    folder = root / f"{_PREFIX}{new_id()}"
-    with exclusive(folder.with_suffix(".lock"), InputError(f"{folder}: it is in use"), wait=10):
-        folder.mkdir(mode=0o700)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def store(file: UploadFile, name: str, workspace: Path) -> Upload:
-    folder, suffix = Folder(workspace), Path(name).suffix.lower()  # only a raw file's matters, which is refused by it
-    upload = Upload(folder, folder.path / f"upload{suffix if suffix in CAMERA_RAW else ''}", name)
+def store(source: BinaryIO, name: str, folder: Folder) -> Kept:
+    upload = Kept.named(folder.made(), "upload", name)
     with upload.path.open("wb") as stored:
-        shutil.copyfileobj(file.file, stored)
+        shutil.copyfileobj(source, stored)
+    flush(upload.path)
     return upload
 
 

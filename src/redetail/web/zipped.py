@@ -4,8 +4,7 @@ import io
 import zipfile
 from collections.abc import Iterator
 
-from redetail.web.jobs import Job
-from redetail.web.names import saved_name
+from redetail.web.uploads import Kept
 
 _CHUNK = 2**20
 
@@ -21,16 +20,14 @@ class _Pipe(io.BytesIO):
         return data
 
 
-def zipped(jobs: list[Job]) -> Iterator[bytes]:
-    """Results of one name are numbered."""
+def zipped(files: list[Kept]) -> Iterator[bytes]:
     pipe = _Pipe()
     # Readers that stream, as Java's does, can find the end of an entry only if it is deflated.
     with zipfile.ZipFile(pipe, "w") as archive:
-        for job in jobs:
-            path = job.files["result"]
-            entry = zipfile.ZipInfo.from_file(path, saved_name(job.facts["name"], taken=archive.namelist()))
+        for file in files:
+            entry = zipfile.ZipInfo.from_file(file.path, file.name)
             entry.compress_type, entry._compresslevel = zipfile.ZIP_DEFLATED, 0  # type: ignore[attr-defined]
-            with path.open("rb") as source, archive.open(entry, "w") as member:
+            with file.path.open("rb") as source, archive.open(entry, "w") as member:
                 while chunk := source.read(_CHUNK):
                     member.write(chunk)
                     yield pipe.drained()

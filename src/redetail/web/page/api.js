@@ -2,6 +2,7 @@
 
 export const newId = () => crypto.getRandomValues(new BigUint64Array(2)).join("");
 const WINDOW = newId(); // each window has a preview of its own
+const LONGEST_WAIT = 60_000; // milliseconds
 
 export class Refusal extends Error {
   constructor(message, status) {
@@ -11,7 +12,7 @@ export class Refusal extends Error {
 }
 
 // A GET if there is no body.
-export async function call(path, body, signal) {
+export async function call(path, body, signal = AbortSignal.timeout(LONGEST_WAIT)) {
   const isJson = body && !(body instanceof FormData);
   const headers = { "X-Window": WINDOW, ...(isJson && { "Content-Type": "application/json" }) };
   const request = { method: body ? "POST" : "GET", body: isJson ? JSON.stringify(body) : body, headers, signal };

@@ -1,10 +1,11 @@
 // What the user can ask for, each with what it will do to the list.
 
+import { asShown } from "./fields.js";
 import { command, currentResult, isActive, withdraw } from "./store.js";
 
 const idsOf = (items) => items.map(({ id }) => id);
 const each = (ids, change) => (photos) => photos.map((photo) => (ids.includes(photo.id) ? change(photo) : photo));
-const asRow = ({ id, name, bytes }) => ({ id, name, bytes, arrived: false, error: null });
+const asRow = (file) => ({ ...file, arrived: false, error: null });
 const unknown = (files, known) => files.filter((file) => !idsOf(known).includes(file.id));
 
 // Only the server can say which result has the new settings.
@@ -12,19 +13,19 @@ const outdated = (photo) => ({
   ...photo,
   preview: null,
   problem: null,
+  plan: null,
   results: photo.results.map((result) => ({ ...result, current: false })),
 });
 
 export function addPhotos(files) {
-  const rows = files.map((file) => ({ ...asRow(file), settings: file.settings, references: [], results: [] }));
-  const sent = files.map(({ id, name, bytes, settings }) => ({ id, name, bytes, settings }));
-  command("add", { files: sent }, (photos) => [...photos, ...unknown(rows, photos)]);
+  const rows = files.map((file) => ({ ...asRow(file), references: [], strokes: [], results: [] }));
+  command("add", { files }, (photos) => [...photos, ...unknown(rows, photos)]);
 }
 
 export function addReferences({ id }, files) {
   const added = (photo) => [...photo.references, ...unknown(files.map(asRow), photo.references)];
   const predict = each([id], (photo) => ({ ...outdated(photo), references: added(photo) }));
-  command("add-references", { ids: [id], files: files.map(asRow) }, predict);
+  command("add-references", { ids: [id], files }, predict);
 }
 
 export function change(photos, settings) {
@@ -37,12 +38,21 @@ export function change(photos, settings) {
   command("change", { ids, settings }, each(ids, changed));
 }
 
+export function paint({ id }, stroke) {
+  const painted = (photo) => ({ ...outdated(photo), strokes: [...photo.strokes, ...unknown([stroke], photo.strokes)] });
+  command("paint", { ids: [id], stroke }, each([id], painted));
+}
+
+export function unpaint({ id }, stroke) {
+  const cleaned = (photo) => ({ ...outdated(photo), strokes: unknown(photo.strokes, [stroke]) });
+  command("unpaint", { ids: [id], id: stroke.id }, each([id], cleaned));
+}
+
 export const needsRun = (photo) => !photo.problem && (currentResult(photo)?.state ?? "failed") === "failed";
 
 export function run(photos) {
   const started = (photo) => {
-    const settings = { ...photo.settings, references: photo.references.map(({ name }) => name) };
-    const result = { id: "", state: "queued", stage: "waiting", current: true, settings };
+    const result = { id: "", state: "queued", stage: "waiting", current: true, settings: asShown(photo) };
     return { ...photo, results: [...photo.results.filter(({ current }) => !current), result] };
   };
   command(
@@ -70,9 +80,10 @@ export function remove(items) {
 }
 
 export const undo = ({ id }) => command("undo", { id }, (photos) => photos);
+export const forget = (removals) => command("forget", { ids: idsOf(removals) });
 export const giveUp = ({ id }, error) => command("give-up", { id, error });
 
-export function preview({ id }, crop) {
+export function preview({ id }, view) {
   withdraw(({ name }) => name === "preview");
-  command("preview", { ids: [id], ...crop });
+  command("preview", { ids: [id], view });
 }

@@ -11,6 +11,16 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
+// One whose request fails is asked for again, ever less often, for as long as it is on the page.
+export function image(properties) {
+  let wait = 250;
+  async function onerror({ target }) {
+    await pause((wait = Math.min(2 * wait, 8000)));
+    if (target.isConnected && !target.naturalWidth) target.setAttribute("src", target.getAttribute("src"));
+  }
+  return element("img", { alt: "", onerror, ...properties });
+}
+
 // Touches only what differs, so that a screen reader does not hear it again and an open menu stays open.
 export function set(node, properties) {
   for (const [name, value] of Object.entries(properties)) {
@@ -49,20 +59,3 @@ export const remembered = {
   get: (key) => JSON.parse(sessionStorage.getItem(key)) ?? undefined,
   set: (key, value) => sessionStorage.setItem(key, JSON.stringify(value ?? null)),
 };
-
-// A command changes what lies under the pointer or has the focus, so a second click at once would give another.
-const DOUBLE_CLICK = 400; // milliseconds
-let last = { timeStamp: -Infinity };
-document.addEventListener(
-  "click",
-  (event) => {
-    const isNear = Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < 8;
-    const isRepeat = event.detail > 1 || event.timeStamp - last.timeStamp < DOUBLE_CLICK;
-    if (!event.target.closest(".command")) return;
-    if (isNear && isRepeat) {
-      event.preventDefault();
-      event.stopPropagation();
-    } else last = event;
-  },
-  true,
-);

@@ -1,5 +1,6 @@
-// Mouse, touch and keys in the viewer. One finger moving up or down is left to scroll the page.
+// Mouse, touch and keys in the viewer. One finger moving up or down is left to scroll the page, unless it paints.
 
+import { endStroke, extendStroke, isPainting } from "./brush.js";
 import { move } from "./camera.js";
 import { $, clamp, remembered } from "./dom.js";
 import { update } from "./store.js";
@@ -14,13 +15,23 @@ function fromMiddle(event) {
   return [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2];
 }
 
+const placeTip = ([x, y]) => ($("tip").style.translate = `${x}px ${y}px`);
+
 viewer.onpointerdown = (event) => {
+  const paints = isPainting() && !pointers.size && event.button === 0;
   viewer.setPointerCapture(event.pointerId);
-  pointers.set(event.pointerId, { at: fromMiddle(event), splits: event.target === $("handle") });
+  pointers.set(event.pointerId, { at: fromMiddle(event), splits: event.target === $("handle"), paints });
+  if (paints) return extendStroke(fromMiddle(event));
+  for (const pointer of pointers.values()) pointer.paints = false; // the first finger was the start of a pinch
+  endStroke(false);
 };
-viewer.onpointerup = viewer.onpointercancel = (event) => pointers.delete(event.pointerId);
+viewer.onpointerup = viewer.onpointercancel = (event) => {
+  pointers.delete(event.pointerId);
+  endStroke(event.type === "pointerup");
+};
 viewer.onpointermove = (event) => {
   const pointer = pointers.get(event.pointerId);
+  placeTip(fromMiddle(event));
   if (!pointer) return;
   const last = pointer.at,
     now = (pointer.at = fromMiddle(event)),
@@ -29,7 +40,8 @@ viewer.onpointermove = (event) => {
     const gap = (point) => Math.hypot(point[0] - other.at[0], point[1] - other.at[1]) || 1;
     const about = last.map((value, axis) => (value + other.at[axis]) / 2);
     move({ factor: gap(now) / gap(last), about, by: now.map((value, axis) => (value - last[axis]) / 2) });
-  } else if (pointer.splits) {
+  } else if (pointer.paints) extendStroke(now);
+  else if (pointer.splits) {
     remembered.set("split", clamp(Math.round(50 + (100 * now[0]) / viewer.clientWidth), 0, 100));
     update();
   } else move({ by: now.map((value, axis) => value - last[axis]) });
@@ -41,7 +53,12 @@ viewer.onwheel = (event) => {
   move({ factor: 2 ** (-event.deltaY / 400), about: fromMiddle(event) });
 };
 viewer.onkeydown = (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || !(ZOOMS[event.key] ?? ARROWS[event.key])) return;
+  const dabs = event.key === " " && isPainting();
+  if (event.ctrlKey || event.metaKey || event.altKey || !(dabs || ZOOMS[event.key] || ARROWS[event.key])) return;
   event.preventDefault();
-  move({ factor: ZOOMS[event.key], by: ARROWS[event.key] });
+  placeTip([0, 0]);
+  if (!dabs)
+    return move({ factor: ZOOMS[event.key], by: ARROWS[event.key]?.map((by) => by / (event.shiftKey ? 15 : 1)) });
+  extendStroke([0, 0]);
+  endStroke();
 };

@@ -1,10 +1,10 @@
-// Files that are chosen, dropped, pasted, or added again after a restart. Each is a row at once.
+// Files that are chosen, dropped or pasted. Each is a row at once.
 
 import { newId } from "./api.js";
-import { addPhotos, addReferences, run } from "./commands.js";
+import { addPhotos, addReferences } from "./commands.js";
 import { $ } from "./dom.js";
 import { choose, chosenPhoto, remark, state, update } from "./store.js";
-import { filesOf, held, isAwaited } from "./uploads.js";
+import { filesOf, held } from "./uploads.js";
 import { listed } from "./words.js";
 
 let additions = 0;
@@ -16,27 +16,32 @@ function remarkOnAddition(text) {
   remark(text, () => additions === addition && (!first || state.photos.length > 0));
 }
 
-// A file fills a row that still waits for it, as after a reload.
+// A file goes to the row that asks for it again: one that failed, or whose window was closed before it was sent.
 function rowsFor(files, rows) {
   return files.flatMap((file) => {
-    const isItsRow = (row) => isAwaited(row) && !held.has(row.id) && row.bytes === file.size && row.name === file.name;
+    const own = { name: file.name.normalize(), bytes: file.size, modified: file.lastModified };
+    const isItsRow = ({ id, arrived, error, name, bytes, modified }) =>
+      !arrived && !held.has(id) && name === own.name && (error || (bytes === own.bytes && modified === own.modified));
     const waiting = rows.find(isItsRow),
       id = waiting?.id ?? newId();
     held.set(id, file);
-    return waiting ? [] : [{ id, name: file.name, bytes: file.size }];
+    return waiting ? [] : [{ id, ...own }];
   });
 }
 
 function takePhotos(files) {
-  additions++;
-  const settings = chosenPhoto()?.settings ?? state.menus.defaults,
+  const addition = ++additions,
+    settings = chosenPhoto()?.settings ?? state.menus.defaults,
     rows = rowsFor(files, state.photos.flatMap(filesOf)),
-    { room } = state;
-  if (rows.length) addPhotos(rows.slice(0, room).map((row) => ({ ...row, settings })));
-  if (rows.length && room > 0) choose(rows[0].id);
-  if (rows.length > room) {
-    const left = listed(rows.slice(room).map(({ name }) => name));
-    remark(`The list is full, so these were not added: ${left}. Remove some photos first.`, () => state.room <= room);
+    room = () => Math.max(0, state.menus.mostPhotos - state.photos.length),
+    left = rows.splice(room());
+  if (rows.length) {
+    addPhotos(rows.map((row) => ({ ...row, settings })));
+    choose(rows[0].id);
+  }
+  if (left.length) {
+    const text = `The list is full, so these were not added: ${listed(left.map(({ name }) => name))}.`;
+    remark(`${text} Remove some photos first.`, () => additions === addition && !room());
   }
   update();
 }
@@ -44,18 +49,6 @@ function takePhotos(files) {
 function takeReferences(files, photo = chosenPhoto()) {
   additions++;
   addReferences(photo, rowsFor(files, photo.references));
-}
-
-// Those that are gone, and that this window can send again.
-export const recoverable = () => stillLost().filter((photo) => filesOf(photo).every(({ id }) => held.has(id)));
-export const stillLost = () => state.lost.filter((photo) => !state.photos.some(({ id }) => id === photo.id));
-
-// They keep their ids, so this may be stopped and done again.
-export function recover() {
-  const photos = recoverable();
-  addPhotos(photos);
-  for (const photo of photos) if (photo.references.length) addReferences(photo, photo.references);
-  run(photos.filter((photo) => photo.results.length));
 }
 
 async function filesIn(entry) {

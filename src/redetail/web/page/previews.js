@@ -1,37 +1,34 @@
 // Asks for a preview of what is in view, wherever no result has the present settings.
 
-import { regionInView } from "./camera.js";
+import { regionInView, viewpointOf } from "./camera.js";
 import { preview } from "./commands.js";
 import { currentResult, state } from "./store.js";
 import { filesOf } from "./uploads.js";
 
 const DELAY = 300; // milliseconds
-const LARGEST = 224; // of a wider view, only the tile in its middle is previewed
 let asked = "",
   timer;
 
-// Says whether one is on its way.
-export function keepPreviewFresh(photo) {
-  const [left, top, width, height] = regionInView(photo),
-    side = Math.max(width, height) + 32;
-  const crop = {
-    x: (left + width / 2) / photo.width,
-    y: (top + height / 2) / photo.height,
-    side: side > LARGEST ? 0 : side,
-  };
-  const own = photo.preview?.current ? photo.preview : null,
+export const previewOf = (photo) =>
+  (photo.preview?.current && photo.preview.frame === photo.frame && photo.preview) || null;
+
+// `span` is the share of the viewer's width in which a preview would be seen. Says whether one is on its way.
+export function keepPreviewFresh(photo, span) {
+  const [left, top, width, height] = regionInView(photo, span),
+    own = previewOf(photo),
     [x, y, across, down] = own?.region ?? [];
-  const covers = (...box) => x <= box[0] && y <= box[1] && x + across >= box[2] && y + down >= box[3];
-  const isCovered = covers(left, top, left + width, top + height);
+  const isCovered = x <= left && y <= top && x + across >= left + width && y + down >= top + height;
   const canMake = !state.offline && !photo.problem && filesOf(photo).every((file) => file.arrived);
-  const isNeeded = canMake && !isCovered && !currentResult(photo);
-  const wanted = isNeeded ? JSON.stringify([photo.id, photo.settings, photo.references, crop]) : "";
-  // Another window's run may have taken it away.
+  const isNeeded = canMake && width > 0 && !isCovered && !currentResult(photo) && !photo.isPlaying;
+  // By what the user did, and not by the region: a preview's own warning can move that, by taking room from the viewer.
+  const occasion = [photo.id, photo.frame, photo.settings, photo.references, photo.strokes, viewpointOf(photo), span];
+  const wanted = isNeeded ? JSON.stringify(occasion) : "";
+  // Another window's run, or a restart, may have taken it away.
   if (wanted !== asked || (wanted && !own && !timer)) {
     asked = wanted;
     clearTimeout(timer);
     const ask = () => {
-      preview(photo, crop);
+      preview(photo, { left, top, width, height, frame: photo.frame });
       timer = setTimeout(() => (timer = null), 10 * DELAY);
     };
     timer = wanted ? setTimeout(ask, DELAY) : null;

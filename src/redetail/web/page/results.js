@@ -3,7 +3,7 @@
 import { downloadOf } from "./api.js";
 import { cancel, remove, run } from "./commands.js";
 import { $, element, keyed, removeButton, set } from "./dom.js";
-import { chosenPhoto, currentResult, isActive, state, taskOf } from "./store.js";
+import { chosenPhoto, currentResult, isActive, state } from "./store.js";
 import { dimensions, fileSize, labelOf, shownProgress, stageOf, troubleOf } from "./words.js";
 
 export function drawResults() {
@@ -19,9 +19,6 @@ export function drawResults() {
   });
   set($("sizes"), { textContent: photo.arrived ? sizes(photo, isDone && result) : "" });
 
-  // One of these three shows at a time, and it takes over the focus from the others.
-  const actions = [$("run"), $("cancel"), $("download")],
-    hadFocus = actions.includes(document.activeElement);
   set($("run"), {
     hidden: isDone || isActive(result) || Boolean(photo.error),
     disabled: Boolean(photo.problem),
@@ -34,14 +31,10 @@ export function drawResults() {
     set($("stage"), { textContent: stageOf(result) });
     set($("progress"), { value: shownProgress(result) });
   }
-  if (hadFocus) actions.find((action) => action.offsetParent)?.focus();
 }
 
 function sizes(photo, result) {
-  const { settings, preview } = photo,
-    scale = taskOf(settings).enlarges ? settings.scale : 1;
-  const plain = !settings.width && !settings.height && [photo.width * scale, photo.height * scale];
-  const size = result.size ?? (plain || (preview?.current && preview.size));
+  const size = result.size ?? photo.plan?.size;
   const after = [size && dimensions(...size), result && fileSize(result.bytes)].filter(Boolean).join(", ");
   return `${dimensions(photo.width, photo.height)}, ${fileSize(photo.bytes)}${after && ` → ${after}`}`;
 }
@@ -52,10 +45,9 @@ function makeRow(result) {
     const photo = chosenPhoto();
     if (isActive(photo.results.find(({ id }) => id === result.id))) cancel([photo], result.id);
     else remove([result]);
-    $("run").focus();
   };
   const text = element("span", {}, element("span"), element("small"));
-  return element("li", {}, text, link, removeButton("Remove this result", onclick));
+  return element("li", {}, text, link, removeButton("Remove", onclick));
 }
 
 function fillRow(row, photo, result) {
@@ -67,6 +59,7 @@ function fillRow(row, photo, result) {
     textContent: [result.current ? "Present settings" : "Other settings", ...facts].filter(Boolean).join("; "),
   });
   set(row.querySelector("a"), { hidden: result.state !== "done" || state.offline, ariaLabel: `Save ${label}` });
+  set(row.lastChild, { ariaLabel: `${isActive(result) ? "Cancel" : "Remove"} ${label}` });
 }
 
 $("run").onclick = () => run([chosenPhoto()]);

@@ -1,22 +1,25 @@
 // What the page shows: the server's list as it was last heard, with the commands that are still on their way already
 // applied to it. All else, messages included, is drawn from that.
 
+import { keepingFocus } from "./access.js";
 import { call } from "./api.js";
-import { pause } from "./dom.js";
+import { pause, remembered } from "./dom.js";
+
+const PATIENCE = 4000; // milliseconds, until a server that is silent is reported
 
 export const state = {
   menus: null,
   photos: [],
-  room: Infinity, // for further photos
-  undo: null, // the last removal, while it can be taken back
+  removals: [], // those that can still be taken back
+  disk: null, // the bytes that are `used`, and how many of them by what is `removed`
   chosen: location.hash.slice(1),
   offline: false,
-  lost: [], // the photos of a server that has since been restarted
+  brushing: false,
   remarks: [], // each has a `text`, and is shown for as long as it `holds()`
 };
 
 const views = [];
-const pending = [];
+const pending = (remembered.get("pending") ?? []).map((command) => ({ ...command, predict: (photos) => photos }));
 let heard = null,
   refused = null; // the kind of command that was last refused, until one of that kind succeeds
 
@@ -24,13 +27,13 @@ export const subscribe = (view) => views.push(view);
 export const chosenPhoto = () => state.photos.find((photo) => photo.id === state.chosen) ?? state.photos[0];
 export const currentResult = (photo) => photo.results.find((result) => result.current);
 export const isActive = (job) => job?.state === "queued" || job?.state === "running";
-export const isSettled = () => !state.offline && pending.every((command) => !command.predict);
+export const hasUnsent = () => pending.some((command) => command.predict);
 export const taskOf = (settings) => state.menus.tasks.find((task) => task.id === settings.task);
 export const listedOnServer = () => heard?.photos ?? [];
 
 export function update(changes = {}) {
   Object.assign(state, changes);
-  if (state.menus) for (const view of views) view();
+  if (state.menus) keepingFocus(() => views.forEach((view) => view()));
 }
 
 export function choose(id) {
@@ -41,21 +44,26 @@ export function choose(id) {
 export const remark = (text, holds) => update({ remarks: [...state.remarks, { text, holds }] });
 
 function derive(changes) {
+  remembered.set(
+    "pending",
+    pending.filter((command) => command.predict),
+  );
   const photos = pending.reduce((list, { predict }) => predict?.(list) ?? list, listedOnServer());
   update({ ...changes, photos, remarks: state.remarks.filter(({ holds }) => holds()) });
 }
 
 export function accept(answer) {
-  const restarted = heard && heard.album !== answer.album;
-  const before = restarted ? [...state.lost, ...heard.photos] : state.lost;
-  if (restarted || !heard || heard.moment < answer.moment) heard = answer;
-  const isBack = (photo) => heard.photos.some(({ name, bytes }) => name === photo.name && bytes === photo.bytes);
-  const lost = [...new Map(before.filter((photo) => !isBack(photo)).map((photo) => [photo.id, photo])).values()];
-  derive({ room: heard.room, undo: heard.undo, offline: false, lost });
+  if (heard?.server !== answer.server || heard.moment < answer.moment) heard = answer;
+  derive({ removals: heard.removals, disk: heard.disk, offline: false });
+}
+
+function ask(path, body) {
+  const timer = setTimeout(() => update({ offline: true }), PATIENCE);
+  return call(path, body).finally(() => clearTimeout(timer));
 }
 
 // Commands go one at a time and in order. Each may be given twice, so one that gets no answer is given again.
-// `predict(photos)` gives the list as it will be afterwards.
+// Those that are still to be sent outlive a reload. `predict(photos)` gives the list as it will be afterwards.
 export function command(name, body, predict) {
   pending.push({ name, body, predict });
   derive();
@@ -69,7 +77,7 @@ export function withdraw(isOutdated) {
 
 async function sendAll() {
   while (pending.length) {
-    const answer = await call(`/${pending[0].name}`, pending[0].body).catch((refusal) => refusal);
+    const answer = await ask(`/${pending[0].name}`, pending[0].body).catch((refusal) => refusal);
     if (answer.status === 0) {
       update({ offline: true });
       await pause(500);
@@ -90,16 +98,17 @@ async function sendAll() {
 }
 
 export async function keepInStep() {
+  sendAll();
   for (let failures = 0; ;) {
     try {
-      if (failures || !state.menus) state.menus = await call("/menus");
-      accept(await call(""));
+      if (failures || !state.menus) state.menus = await ask("/menus");
+      accept(await ask(""));
       failures = 0;
     } catch (error) {
       if (error.status === undefined) reportError(error);
       else if (++failures > 1) update({ offline: true });
     }
-    for (let waited = 0; waited < 1500; waited += 250) {
+    for (let waited = 0; waited < 1000; waited += 250) {
       await pause(250);
       if (failures || state.photos.some((photo) => [photo.preview, ...photo.results].some(isActive))) break;
     }

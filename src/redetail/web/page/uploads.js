@@ -3,9 +3,9 @@
 import { call } from "./api.js";
 import { giveUp } from "./commands.js";
 import { pause } from "./dom.js";
-import { accept, listedOnServer, state, update } from "./store.js";
+import { accept, hasUnsent, listedOnServer, state, update } from "./store.js";
 
-export const held = new Map(); // a row's id -> its File, which is kept in case the server is restarted
+export const held = new Map(); // a row's id -> its File, until that has been sent
 export const filesOf = (photo) => [photo, ...photo.references];
 export const isAwaited = (file) => !file.arrived && !file.error;
 let sending = null;
@@ -13,10 +13,13 @@ let sending = null;
 export function keepUploading() {
   const shown = new Set(state.photos.flatMap(filesOf).map(({ id }) => id));
   if (sending && !shown.has(sending.id)) sending.abort.abort();
-  const isDue = (file) => isAwaited(file) && held.has(file.id) && shown.has(file.id);
+  const isDue = (file) => !file.arrived && held.has(file.id) && shown.has(file.id);
   const next = !sending && !state.offline && listedOnServer().flatMap(filesOf).find(isDue);
   if (next) send(next);
 }
+
+const isUnderWay = () => state.photos.flatMap(filesOf).some((file) => !file.arrived && held.has(file.id));
+onbeforeunload = (event) => void ((isUnderWay() || (state.offline && hasUnsent())) && event.preventDefault());
 
 async function send(row) {
   const file = held.get(row.id),
@@ -24,7 +27,9 @@ async function send(row) {
   form.append("photo", file, "photo");
   sending = { id: row.id, abort: new AbortController() };
   try {
-    accept(await call(`/files/${row.id}`, form, sending.abort.signal));
+    const answer = await call(`/files/${row.id}`, form, sending.abort.signal);
+    held.delete(row.id);
+    accept(answer);
   } catch (refusal) {
     const hasChanged = refusal.status === 422 || !(await isReadable(file));
     if (hasChanged || ![0, 429].includes(refusal.status)) {

@@ -13,7 +13,13 @@ const STAGES = {
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const dimensions = (width, height) => `${width}×${height}`;
-export const fileSize = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
+export const fileSize = (bytes) =>
+  bytes < 1e6
+    ? `${Math.ceil(bytes / 1e3)} kB`
+    : bytes < 1e9
+      ? `${(bytes / 1e6).toFixed(1)} MB`
+      : `${(bytes / 1e9).toFixed(2)} GB`;
+export const nameOf = ({ name, twin }) => (twin > 1 ? `${name} (${twin})` : name);
 export const stageOf = (job) => STAGES[job.stage];
 export const arrivalOf = (file) =>
   held.has(file.id) ? "Adding" : "Waiting for its file; add it again if its window is closed";
@@ -23,30 +29,42 @@ export const listed = (names) =>
 export const warningsOf = (job) =>
   (job?.notes ?? []).filter((note) => note.startsWith("warning: ")).map((note) => note.replace("warning", "Warning"));
 
-// One phrase for each setting, which is empty where that is as usual.
+// For each setting, its phrase, which is empty where it is as usual, and what it is then called.
 function phrases(settings) {
-  const { scale, strength, references, format, model, width, height, dpi } = settings,
+  const { scale, strength, references, format, fast, model, dust, strokes, unfade, width, height, unit, dpi } =
+      settings,
     task = taskOf(settings);
+  const size = [width && `${width} ${unit} wide`, height && `${height} ${unit} high`, dpi && `${dpi} dpi`];
+  const brushed = strokes ? ` with ${strokes} brush ${strokes > 1 ? "strokes" : "stroke"}` : "";
   return [
-    task.enlarges ? `×${scale}` : task.label,
-    strength < 1 ? `strength ${percent(strength)}` : "",
-    [width && `${width} wide`, height && `${height} high`, dpi && `${dpi} dpi`].filter(Boolean).join(", "),
-    references.length && task.takesReferences ? `with ${listed(references)}` : "",
-    state.menus.formats.find(({ id }) => id === format)?.label ?? "",
-    model,
+    [task.enlarges ? `×${scale}` : task.label],
+    [strength < 1 ? `strength ${percent(strength)}` : "", "strength 100%"],
+    [dust ? `dust removed${brushed}` : "", "dust kept"],
+    [unfade ? "unfaded" : "", "colour kept"],
+    [size.filter(Boolean).join(", "), "usual size"],
+    [references.length ? `with ${listed(references)}` : "", "no reference"],
+    [state.menus.formats.find(({ id }) => id === format)?.label ?? "", "own format"],
+    [fast ? "fast" : model, "usual model"],
   ];
 }
-const USUAL = ["", "strength 100%", "usual size", "no reference", "own format", "usual model"];
 
-export const describe = (settings) => phrases(settings).filter(Boolean).join(", ");
+export const describe = (settings) =>
+  phrases(settings)
+    .map(([phrase]) => phrase)
+    .filter(Boolean)
+    .join(", ");
 
-// What sets it apart from the photo's other results comes first, since a narrow menu cuts the rest.
-export function labelOf(result, photo) {
-  const own = phrases(result.settings),
+// A narrow menu cuts a label short, so its number comes first, and then what sets it apart from the other results.
+export function labelOf({ number, settings }, photo) {
+  const isShared = (name) => photo.results.every((other) => other.settings.references.includes(name));
+  const references = settings.references.toSorted((a, b) => isShared(a) - isShared(b)),
+    own = phrases({ ...settings, references }),
+    plain = phrases(settings),
     others = photo.results.map((other) => phrases(other.settings));
-  const differs = (index) => others.some((other) => other[index] !== own[index]);
-  const first = own.map((phrase, index) => differs(index) && (phrase || USUAL[index]));
-  return [...first, ...own.filter((_, index) => !differs(index))].filter(Boolean).join(", ");
+  const differs = (index) => others.some((other) => other[index][0] !== plain[index][0]);
+  const first = own.map(([phrase, usual], index) => differs(index) && (phrase || usual)),
+    rest = own.map(([phrase], index) => !differs(index) && phrase);
+  return (number ? `#${number} ` : "") + [...first, ...rest].filter(Boolean).join(", ");
 }
 
 const since = new Map();

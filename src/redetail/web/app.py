@@ -35,7 +35,8 @@ _RULES = {
     "scale": "The scale must be a whole number, such as 2, 3 or 4.",
     "strength": "The strength must be a number from 0 to 1.",
     "dpi": "The dpi must be a number, such as 300.",
-    "preview": "Preview must be true or false.",
+    "mask": "Send the mask as a file.",
+    **{name: f"{name.title()} must be true or false." for name in ("preview", "fast", "dust", "unfade")},
     **dict.fromkeys("xy", "The place of a preview, x and y, must be numbers from 0 to 1."),
 }
 

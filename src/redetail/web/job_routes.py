@@ -22,6 +22,7 @@ LONGEST_SHOWN = 6000
 
 Share = Annotated[float, Form(ge=0, le=1)]
 Text = Annotated[str | None, Form()]
+Switch = Annotated[bool, Form()]
 
 
 def download_of(file: Kept) -> FileResponse:
@@ -37,6 +38,10 @@ def job_routes(jobs: Jobs, library: Library, menus: Menus, pictures: Pictures) -
             return job
         raise HTTPException(404, "There is no such job; it may have been cancelled or cleared away.")
 
+    def stored(file: UploadFile) -> Kept:
+        name = (file.filename or "").replace("%22", '"')  # as a form spells a quotation mark
+        return store(file.file, shown_name(name), library.scratch())
+
     @router.post("", status_code=202)
     def add_job(
         photo: UploadFile,
@@ -48,26 +53,29 @@ def job_routes(jobs: Jobs, library: Library, menus: Menus, pictures: Pictures) -
         format: Text = None,
         width: Text = None,
         height: Text = None,
+        paper: Text = None,
         dpi: Annotated[float | None, Form()] = None,
-        preview: Annotated[bool, Form()] = False,
+        fast: Switch = False,
+        dust: Switch = False,
+        unfade: Switch = False,
+        mask: UploadFile | None = None,
+        preview: Switch = False,
         x: Share = 0.5,
         y: Share = 0.5,
     ) -> dict[str, Any]:
         """Queue a photo. With `preview`, only a small crop around (x, y) is restored."""
-        settings = {"task": task, "scale": scale, "strength": strength, "width": width, "height": height, "dpi": dpi}
-        options = menus.options(model, **settings, format="tif" if preview else format)
+        options = menus.options(
+            model, task=task, scale=scale, strength=strength, format="tif" if preview else format, width=width,
+            height=height, paper=paper, dpi=dpi, fast=fast, dust=dust or bool(mask), unfade=unfade,
+        )  # fmt: skip
         with adding:
             finished = [id for id, other in list(known.items()) if not other.active]
             if len(known) - len(finished) >= MOST_WAITING:
                 raise HTTPException(429, f"{MOST_WAITING} jobs are waiting already; try again when one has ended.")
             for old in finished[: 1 - MOST_KEPT]:
                 known.pop(old, None)
-            # A form spells a quotation mark in a file's name as %22.
-            names = [shown_name((file.filename or "").replace("%22", '"')) for file in (photo, *ref)]
-            uploads = [
-                store(file.file, name, library.scratch()) for file, name in zip((photo, *ref), names, strict=True)
-            ]
-            job = Job(options, tuple(uploads), uploads[0].folder.inner("result"), Spot(x, y) if preview else None)
+            uploads, crop = tuple(map(stored, (photo, *ref))), Spot(x, y) if preview else None
+            job = Job(options, uploads, uploads[0].folder.inner("result"), crop, stored(mask) if mask else ())
             jobs.start(job)
             known[job.id] = job
         return job.status()

@@ -18,7 +18,7 @@ from redetail.imaging.write import Encoder, Encoding, write_picture
 from redetail.restore.model import MATCHING
 from redetail.restore.tiles import Place
 from redetail.web.crops import Spot, View
-from redetail.web.masks import Stroke, write_mask
+from redetail.web.masks import Stroke, corrected
 from redetail.web.names import Id, new_id, saved_name
 from redetail.web.uploads import Folder, Kept, in_users_terms
 
@@ -64,7 +64,7 @@ class Job:
     uploads: tuple[Kept, ...]  # the photo, then its references
     folder: Folder
     crop: Spot | View | None = None  # of a preview
-    strokes: tuple[Stroke, ...] = ()
+    mask: Kept | tuple[Stroke, ...] = ()  # of dust: a whole one, or corrections to what is found
     tags: str = ""  # what sets its name apart from those of the photo's other results
     twin: int = 1  # and from those of other photos of that name
     makes_map: bool = False
@@ -94,7 +94,8 @@ class Job:
         self.out_of_the_way.set()
 
     def run(self) -> None:
-        names = {upload.path: upload.name for upload in self.uploads} | {self.folder.path / "result": "the result"}
+        names = {file.path: file.name for file in (*self.uploads, self.mask) if isinstance(file, Kept)}
+        names[self.folder.path / "result"] = "the result"
         try:
             self._advance(0)
             self.stage = "reading"
@@ -109,9 +110,9 @@ class Job:
     def _restore(self, folder: Path) -> Facts:
         photo, *references = self.uploads
         options = replace(self.options, ref=[upload.path for upload in references], match_map=self.makes_map)
-        if self.strokes:
-            write_mask(folder / "mask.png", photo, self.strokes, self.options)
-            options = replace(options, mask=folder / "mask.png")
+        if self.mask:
+            mask = self.mask if isinstance(self.mask, Kept) else corrected(photo, self.mask, self.folder, self.options)
+            options = replace(options, mask=mask.path)
         pipeline = Pipeline(options, [upload.name for upload in references])
         twin = f" ({self.twin})" if self.twin > 1 else ""
         name = plan.output_name(Path(photo.name), "", extension_for(options.format))

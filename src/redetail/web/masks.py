@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated
 
 from PIL import Image, ImageDraw
@@ -13,7 +12,7 @@ from redetail.batch.restorer import Restorer
 from redetail.files import atomic
 from redetail.imaging.read import read_photo
 from redetail.web.names import Id
-from redetail.web.uploads import Kept
+from redetail.web.uploads import Folder, Kept
 
 MOST_STROKES = 1000
 FOUND = ".dust.png"  # beside the upload
@@ -43,7 +42,7 @@ def found_dust(photo: Kept, options: Options) -> Kept:
     return found
 
 
-def write_mask(path: Path, photo: Kept, strokes: tuple[Stroke, ...], options: Options) -> None:
+def corrected(photo: Kept, strokes: tuple[Stroke, ...], folder: Folder, options: Options) -> Kept:
     with Image.open(found_dust(photo, options).path) as found:
         mask = found.convert("L")
     pen = ImageDraw.Draw(mask)
@@ -52,4 +51,6 @@ def write_mask(path: Path, photo: Kept, strokes: tuple[Stroke, ...], options: Op
         pen.line(points, ink, round(stroke.width))
         for point in points:
             pen.circle(point, (stroke.width - 1) / 2, ink)
-    mask.save(path)
+    file = Kept(folder, "mask.png", "the mask")
+    mask.save(file.path)
+    return file

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Body, Depends, Header, UploadFile
 from pydantic import BaseModel, Field
 
 from redetail.errors import InputError, require
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import open_reel
 from redetail.web.album import Album
 from redetail.web.crops import View
 from redetail.web.listing import MOST_PHOTOS, File
@@ -75,12 +75,12 @@ def album_routes(album: Album) -> APIRouter:
             upload = store(photo.file, file.name, album.library.scratch())
             try:
                 with decoding:
-                    decoded = read_photo(upload.path, MOST_PIXELS)
-                    upload.beside("thumbnail.png").path.write_bytes(png_of(decoded, THUMBNAIL_SIDE))
+                    reel = open_reel(upload.path, MOST_PIXELS)
+                    upload.beside("thumbnail.png").path.write_bytes(png_of(reel.first(), THUMBNAIL_SIDE))
             except InputError as error:
                 return give_up(id, in_users_terms(error, {upload.path: upload.name}), answer)
             length = upload.path.stat().st_size
-            album.receive(upload, replace(file, bytes=length, size=decoded.pixels.shape[1::-1], error=None))
+            album.receive(upload, replace(file, bytes=length, size=reel.sizes[0], frames=len(reel), error=None))
         return answer()
 
     @router.post("/give-up")

@@ -20,7 +20,7 @@ class Spot:
     y: float
     frame: int = 0
 
-    def part(self, height: int, width: int, tiling: Tiling) -> Place:
+    def part(self, width: int, height: int, tiling: Tiling) -> Place:
         return part_around(self.x * width, self.y * height, _SPOT, height, width, GRID)
 
 
@@ -34,7 +34,7 @@ class View:
     height: PositiveInt
     frame: NonNegativeInt = 0
 
-    def part(self, height: int, width: int, tiling: Tiling) -> Place:
+    def part(self, width: int, height: int, tiling: Tiling) -> Place:
         return _span(self.top, self.height, height, tiling), _span(self.left, self.width, width, tiling)
 
 

@@ -65,7 +65,7 @@ def job_routes(jobs: Jobs, library: Library, menus: Menus, pictures: Pictures) -
     ) -> dict[str, Any]:
         """Queue a photo. With `preview`, only a small crop around (x, y) is restored."""
         options = menus.options(
-            model, task=task, scale=scale, strength=strength, format="tif" if preview else format, width=width,
+            model, task=task, scale=scale, strength=strength, format=None if preview else format, width=width,
             height=height, paper=paper, dpi=dpi, fast=fast, dust=dust or bool(mask), unfade=unfade,
         )  # fmt: skip
         with adding:

@@ -14,12 +14,13 @@ from redetail.batch.outcome import Outcome
 from redetail.batch.pipeline import Decoded, Pipeline, Spooled
 from redetail.batch.preview import previewed
 from redetail.errors import InputError
-from redetail.imaging.write import Encoder, Encoding, write_picture
+from redetail.imaging.read import open_reel
+from redetail.imaging.write import Encoding, write_picture
 from redetail.restore.model import MATCHING
-from redetail.restore.tiles import Place
 from redetail.web.crops import Spot, View
 from redetail.web.masks import Stroke, corrected
 from redetail.web.names import Id, new_id, saved_name
+from redetail.web.pictures import Region
 from redetail.web.uploads import Folder, Kept, in_users_terms
 
 _MOST_STOPPING = 2  # cancelled jobs that have yet to notice
@@ -38,7 +39,7 @@ class Facts:
     name: str
     bytes: int
     size: tuple[int, int]
-    region: tuple[int, int, int, int]  # of the photo: left, top, width and height
+    region: Region  # of the photo
     scale: int
     model: str | None
     notes: tuple[str, ...]
@@ -78,7 +79,7 @@ class Job:
         self.error: str | None = None
         self.out_of_the_way = threading.Event()  # it has ended, or was cancelled
         self._cancelled = False
-        self._encoders: list[Encoder] = []
+        self._saving: Spooled | None = None
 
     @property
     def active(self) -> bool:
@@ -89,8 +90,8 @@ class Job:
 
     def cancel(self) -> None:
         self._cancelled = True
-        for encoder in self._encoders:
-            encoder.cancel()
+        if saving := self._saving:
+            saving.cancel()
         self.out_of_the_way.set()
 
     def run(self) -> None:
@@ -99,53 +100,56 @@ class Job:
         try:
             self._advance(0)
             self.stage = "reading"
-            self.facts = self._restore(self.folder.made().path)
+            self.facts = self._restore()
         except Exception as error:  # whatever went wrong, the page must hear of it
             self.error = in_users_terms(error, names)
-        self._encoders = []
+        self._saving = None
         self.out_of_the_way.set()
         if not self._cancelled:
             self.on_end(self)
 
-    def _restore(self, folder: Path) -> Facts:
-        photo, *references = self.uploads
-        options = replace(self.options, ref=[upload.path for upload in references], match_map=self.makes_map)
-        if self.mask:
-            mask = self.mask if isinstance(self.mask, Kept) else corrected(photo, self.mask, self.folder, self.options)
-            options = replace(options, mask=mask.path)
-        pipeline = Pipeline(options, [upload.name for upload in references])
+    def _restore(self) -> Facts:
+        (photo, *references), folder = self.uploads, self.folder.made()
+        options = replace(self.options, ref=[file.path for file in references], match_map=self.makes_map)
+        pipeline = Pipeline(replace(options, mask=self._mask_file()), [file.name for file in references])
         twin = f" ({self.twin})" if self.twin > 1 else ""
         name = plan.output_name(Path(photo.name), "", extension_for(options.format))
-        name = saved_name(name, f"{self.tags}_{pipeline.default_suffix}{twin}")
-        output = Kept.named(self.folder, "result", name).path
-        decoded = pipeline.read(
-            plan.Job(photo.path, output, photo.name, folder / "map.png" if self.makes_map else None)
-        )
+        output = Kept.named(folder, "result", saved_name(name, f"{self.tags}_{pipeline.default_suffix}{twin}"))
+        match_map = output.beside("map.png").path if self.makes_map else None
+        decoded = pipeline.read(plan.Job(photo.path, output.path, photo.name, match_map))
         if not isinstance(decoded, Decoded):
             raise InputError(decoded.cause)
         self._advance(0)
-        height, width, _ = decoded.picture.pixels.shape
         if self.crop:
-            outcome, (rows, columns) = self._previewed(pipeline, decoded, self.crop)
-        else:
-            outcome, rows, columns = self._saved(pipeline, decoded), slice(0, height), slice(0, width)
-        region = columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start
-        return Facts(
-            name, output.stat().st_size, decoded.encoding.size, region, pipeline.scale, outcome.model, outcome.notes,
-            outcome.matched, outcome.helped, outcome.helped_by,
-        )  # fmt: skip
+            return self._previewed(pipeline, decoded, self.crop, output)
+        return _facts(output, self._saved(pipeline, decoded), decoded, pipeline.scale, (0, 0, *decoded.picture.size))
 
-    def _previewed(self, pipeline: Pipeline, decoded: Decoded, crop: Spot | View) -> tuple[Outcome, Place]:
-        photo, path, output = decoded.photo, decoded.job.input, decoded.job.output
-        work = pipeline.restorer.start(path, photo, self._advance)
-        part = crop.part(photo.pixels.shape[0], photo.pixels.shape[1], work.restoration.tiling)
-        write_photo(output.with_name("before.tif"), replace(photo, pixels=photo.pixels[part]), Encoding(strip=True))
-        write_photo(output, replace(photo, pixels=previewed(work, part)), replace(decoded.encoding, size=None))
-        return work.reported(Outcome(input=path, status="done", model=pipeline.model_name, notes=decoded.notes)), part
+    def _mask_file(self) -> Path | None:
+        """A preview takes the dust that was found before, since finding it again would take most of its time."""
+        if isinstance(self.mask, Kept):
+            return self.mask.path
+        if self.mask or (self.crop and self.options.dust and len(open_reel(self.uploads[0].path)) == 1):
+            return corrected(self.uploads[0], self.mask, self.folder, self.options.device)
+        return None
+
+    def _previewed(self, pipeline: Pipeline, decoded: Decoded, crop: Spot | View, output: Kept) -> Facts:
+        """The page's is saved in the result's format, so that it shows what that format loses."""
+        frame = min(crop.frame, len(decoded.reel) - 1)
+        work = pipeline.start(decoded, frame, self._advance)
+        rows, columns = part = crop.part(*decoded.reel.sizes[frame], work.restoration.tiling)
+        if isinstance(crop, Spot):
+            before = replace(decoded.picture, pixels=decoded.picture.pixels[part])
+            write_picture(output.beside("before.tif").path, before, Encoding(strip=True))
+        if isinstance(crop, Spot) or not decoded.format.takes("still"):
+            output = Kept.named(output.folder, "result", "preview.tif")
+        write_picture(output.path, replace(work.picture, pixels=previewed(work, part)), decoded.encoding)
+        outcome = Outcome(input=decoded.job.input, status="done", model=pipeline.model_name, notes=decoded.notes)
+        region = columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start
+        return _facts(output, work.reported(outcome), decoded, pipeline.scale, region)
 
     def _saved(self, pipeline: Pipeline, decoded: Decoded) -> Outcome:
         work = pipeline.restore(decoded, self._advance)
-        self.stage, self._encoders = "saving", work.encoders if isinstance(work, Spooled) else []
+        self.stage, self._saving = "saving", work if isinstance(work, Spooled) else None
         if self._cancelled:
             self.cancel()
         outcome = pipeline.write(work)
@@ -158,6 +162,13 @@ class Job:
             raise _Cancelled
         self.progress = min(1.0, self.progress + share)
         self.stage = "matching" if len(self.uploads) > 1 and self.progress < MATCHING - 1e-6 else "restoring"
+
+
+def _facts(file: Kept, outcome: Outcome, decoded: Decoded, scale: int, region: Region) -> Facts:
+    return Facts(
+        file.name, file.path.stat().st_size, decoded.size, region, scale, outcome.model, outcome.notes,
+        outcome.matched, outcome.helped, outcome.helped_by,
+    )  # fmt: skip
 
 
 class Jobs:

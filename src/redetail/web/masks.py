@@ -1,7 +1,8 @@
 """The dust of a photo: what redetail finds, as the user's brush has corrected it."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from PIL import Image, ImageDraw
@@ -10,7 +11,7 @@ from pydantic import Field
 from redetail.batch.options import Options
 from redetail.batch.restorer import Restorer
 from redetail.files import atomic
-from redetail.imaging.read import read_photo
+from redetail.imaging.read import read_picture
 from redetail.web.names import Id
 from redetail.web.uploads import Folder, Kept
 
@@ -31,19 +32,20 @@ class Stroke:
     points: Annotated[tuple[tuple[_Coordinate, _Coordinate], ...], Field(min_length=1, max_length=500)]
 
 
-def found_dust(photo: Kept, options: Options) -> Kept:
+def found_dust(photo: Kept, device: str) -> Kept:
     """A picture that is white where `--dust` would fill. It is looked for only once."""
     found = photo.beside(FOUND)
     with _finding:
         if not found.path.exists():
-            dust = Restorer(replace(options, dust=True)).start(photo.path, read_photo(photo.path)).dust
+            _, dust = Restorer(Options(dust=True, device=device)).mended(read_picture(photo.path))
+            assert dust is not None
             with atomic(found.path) as draft:
                 Image.fromarray(dust).save(draft, "PNG")
     return found
 
 
-def corrected(photo: Kept, strokes: tuple[Stroke, ...], folder: Folder, options: Options) -> Kept:
-    with Image.open(found_dust(photo, options).path) as found:
+def corrected(photo: Kept, strokes: tuple[Stroke, ...], folder: Folder, device: str) -> Path:
+    with Image.open(found_dust(photo, device).path) as found:
         mask = found.convert("L")
     pen = ImageDraw.Draw(mask)
     for stroke in strokes:
@@ -51,6 +53,5 @@ def corrected(photo: Kept, strokes: tuple[Stroke, ...], folder: Folder, options:
         pen.line(points, ink, round(stroke.width))
         for point in points:
             pen.circle(point, (stroke.width - 1) / 2, ink)
-    file = Kept(folder, "mask.png", "the mask")
-    mask.save(file.path)
-    return file
+    mask.save(folder.path / "mask.png")
+    return folder.path / "mask.png"

@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse, StreamingResponse
 from redetail.web.album import Album
 from redetail.web.job_routes import download_of
 from redetail.web.masks import found_dust
-from redetail.web.pictures import WHOLE, Pictures
+from redetail.web.pictures import WHOLE, Pictures, frames_of
 from redetail.web.uploads import Kept
 from redetail.web.zipped import zipped
 
@@ -40,7 +40,7 @@ def picture_routes(album: Album, pictures: Pictures) -> APIRouter:
 
     def source(kind: Kind, id: str) -> Kept:
         if kind == "dust":
-            return found_dust(arrived(id), album.menus.options(None))
+            return found_dust(arrived(id), album.menus.options(None).device)
         if kind == "map":
             return finished(id).beside("map.png")
         return arrived(id) if kind == "original" else finished(id)
@@ -63,7 +63,7 @@ def picture_routes(album: Album, pictures: Pictures) -> APIRouter:
 
     @router.get("/frames/{kind}/{id}")
     def frames(kind: Kind, id: str) -> list[dict[str, Any]]:
-        return pictures.frames(source(kind, id))
+        return frames_of(source(kind, id))
 
     @router.get("/pictures/{kind}/{id}")
     def picture(

@@ -19,7 +19,7 @@ class Folder:
         self.path, self._outer = path, outer
 
     def inner(self, name: str) -> "Folder":
-        """It keeps this one. A result lies inside its photo's folder, so that its stamp is the command's."""
+        """This one stays for as long as that does."""
         return Folder(self.path / name, self)
 
     def released(self) -> "Folder":

@@ -85,7 +85,7 @@ def train(flags: argparse.Namespace) -> None:
     optimisers = {Muon(matrices, MUON_RATE, 0.1): MUON_RATE, torch.optim.Adam(others): ADAM_RATE}
 
     start, step, reported, losses = time.monotonic(), 0, 0, torch.zeros(2, device=device)
-    while (progress := (time.monotonic() - start) / (end - start)) < 1 or not step:
+    while (progress := (time.monotonic() - start) / max(1, end - start)) < 1:
         scan, clean, change = scanner()
         holes = scanner.holes(max(1, flags.batch // 4))
         with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):

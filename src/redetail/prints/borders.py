@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from redetail.prints.pieces import grown
+from redetail.ops.resize import blur
 
 NESTED = 3  # borders within borders
 ALIKE = 0.04  # a border's colour varies by less than this
-DIRECTIONS = 32
+DIRECTIONS = 720
 
 
 def inside_borders(image: Tensor, inside: Tensor) -> Tensor:
@@ -19,11 +19,11 @@ def inside_borders(image: Tensor, inside: Tensor) -> Tensor:
     colours at the edge. Where those are no border but a sky or a backdrop, the hull keeps enough of them to measure.
     """
     for _ in range(NESTED):
-        plain = ~inside
-        for colour in _edge_colours(image, inside):
-            plain |= ((image - colour.view(-1, 1, 1)).abs() < ALIKE).all(0)
-        solid = grown(plain[None].float(), 2)[0] == 0  # this leaves out a caption, and the blur of the border's edge
-        if not solid.any():
+        differs, colours = inside, _edge_colours(image, inside)
+        for colour in colours:
+            differs = differs & ((image - colour.view(-1, 1, 1)).abs() > ALIKE).any(0)
+        solid = blur(differs.float(), 6) > 0.7  # this leaves out a caption, and the soft edge of the border
+        if not colours or not solid.any():
             break
         inside = inside & _convex_hull(solid)
     return inside
@@ -43,6 +43,12 @@ def _edge_colours(image: Tensor, inside: Tensor) -> list[Tensor]:
 
 
 def _convex_hull(region: Tensor) -> Tensor:
-    angles = torch.arange(DIRECTIONS) * 2 * math.pi / DIRECTIONS
-    reaches = torch.ones_like(region).nonzero().float() @ torch.stack([angles.cos(), angles.sin()]).float()
-    return (reaches <= reaches[region.flatten()].amax(0) + 0.01).all(1).view_as(region)
+    """As the intersection of half planes, each of which bounds every row on its left or on its right."""
+    angles = (torch.arange(DIRECTIONS) + 0.5) * 2 * math.pi / DIRECTIONS
+    rows, columns = torch.arange(region.shape[0])[:, None], torch.arange(region.shape[1])
+    first, last = (columns.where(region, none) for none in (len(columns), -1))
+    ends = torch.where(rightwards := angles.cos() > 0, last.amax(1, keepdim=True), first.amin(1, keepdim=True))
+    reach = (ends * angles.cos() + rows * angles.sin())[region.any(1)].amax(0) + 0.01
+    bounds = (reach - rows * angles.sin()) / angles.cos()
+    left, right = bounds[:, ~rightwards].amax(1, keepdim=True), bounds[:, rightwards].amin(1, keepdim=True)
+    return (left <= columns) & (columns <= right)

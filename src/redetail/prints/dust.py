@@ -27,7 +27,9 @@ def as_mask(painted: Pixels, size: tuple[int, int]) -> Mask:
     """A user's map, for a picture of `size` (height, width): what is light on black, or painted on a clear layer."""
     if painted.shape[:2] != size:
         raise InputError(f"the mask is {painted.shape[1]}×{painted.shape[0]}, and the picture is {size[1]}×{size[0]}")
-    colour, half = colour_of(painted), peak(painted.dtype) / 2
-    if painted.shape[2] > colour.shape[2] and not (opaque := painted[..., -1] > half).all():
-        return opaque
-    return np.asarray(colour.max(2) > half)
+    colour, white = colour_of(painted), peak(painted.dtype)
+    shown = (painted[..., colour.shape[2] :] > white / 8).all(2)  # a brush may be far from opaque
+    mask: Mask = shown if shown.mean() < 0.5 else shown & (colour.max(2) > white / 2)
+    if mask.mean() > 0.5:
+        raise InputError("the mask covers most of the picture; it must be white where the dust is, and black elsewhere")
+    return mask

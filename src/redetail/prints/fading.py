@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from redetail.ops.pixels import Pixels, colour_of, peak, ramp
+from redetail.ops.pixels import Pixels, colour_of, peak, ramp, to_tensor
 from redetail.prints.borders import inside_borders
-from redetail.prints.pieces import reduced
 
 SIDE = 256  # about the size at which a picture is measured
 TAIL = 0.001  # the share of it that is darker than its black, or lighter than its white
-HEALTHY, FADED = 0.17, 0.3  # of `_fading`
+DUSTIEST = 0.03  # the share of it that light marks, or dark ones, may cover
+HEALTHY, FADED = 0.2, 0.32  # of `_fading`
 KEPT = 0.15  # of the way to pure black and white: few scenes reach them in every channel
 STEEPEST = 2.4  # more gain than this would show little but grain
 NEAR_GREY = 0.2
@@ -29,7 +29,7 @@ class Curves:
 
     @classmethod
     def of(cls, pixels: Pixels) -> "Curves":
-        return cls(_table(_sample(pixels)).numpy())
+        return cls(_table(*_sample(pixels)).numpy())
 
     def apply(self, pixels: Pixels) -> Pixels:
         """To the picture that was measured, or to any part of it."""
@@ -41,17 +41,23 @@ class Curves:
         return result
 
 
-def _sample(pixels: Pixels) -> Tensor:
-    """[C, N]: the picture's colours, without dust, grain, borders and what is transparent."""
-    small = torch.from_numpy(reduced(pixels, max(1, round(max(pixels.shape[:2]) / SIDE)))).permute(2, 0, 1)
-    colour, alpha = small.tensor_split([colour_of(pixels).shape[2]])
-    colour = F.pad(colour, (2, 2, 2, 2), mode="replicate").unfold(1, 5, 1).unfold(2, 5, 1).flatten(3).median(3).values
-    shown = (alpha >= 0.99 * alpha.amax((1, 2), keepdim=True)).all(0)
-    return colour[:, inside_borders(colour, shown)].double()
+def _sample(pixels: Pixels) -> tuple[Tensor, Tensor]:
+    """[C, N] twice: some of the picture's colours, and the same without dust and grain. Borders are left out."""
+    step = max(1, round(max(pixels.shape[:2]) / SIDE))
+    colour, alpha = to_tensor(pixels[::step, ::step]).tensor_split([colour_of(pixels).shape[2]])
+    smooth = _median(_median(colour))  # the first leaves the cores of large specks
+    inside = inside_borders(smooth, (alpha >= alpha.amax((1, 2), keepdim=True) / 2).all(0))
+    return colour[:, inside].double(), smooth[:, inside].double()
 
 
-def _table(sample: Tensor) -> Tensor:
-    black, white = (sample.quantile(share, 1, keepdim=True) for share in (TAIL, 1 - TAIL))
+def _median(image: Tensor) -> Tensor:
+    return F.pad(image, (2, 2, 2, 2), mode="replicate").unfold(1, 5, 1).unfold(2, 5, 1).flatten(3).median(3).values
+
+
+def _table(raw: Tensor, sample: Tensor) -> Tensor:
+    # Grass or small print has its extremes in detail that the median removes, but has more of it than there is dust.
+    black = sample.quantile(TAIL, 1).minimum(raw.quantile(DUSTIEST, 1))[:, None]
+    white = sample.quantile(1 - TAIL, 1).maximum(raw.quantile(1 - DUSTIEST, 1))[:, None]
     knots = torch.linspace(0, 1, KNOTS, dtype=torch.float64).expand(len(sample), -1)
 
     # Levels. A narrow range is widened about its middle, so a blank sheet stays as it is.
@@ -71,7 +77,7 @@ def _table(sample: Tensor) -> Tensor:
 
 def _fading(black: Tensor, white: Tensor) -> Tensor:
     """How far the ends have moved. A healthy photo may well lack a neutral white, so that counts for less."""
-    return black.max() + 0.5 * (1 - white.max()) + 0.25 * (white.max() - white.min())
+    return black.max() + 0.4 * (black.min() + 1 - white.max()) + 0.25 * (white.max() - white.min())
 
 
 def _gammas(faded: Tensor, levelled: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from redetail.errors import InputError
 from redetail.ops.pixels import Pixels, colour_of, to_pixels, to_tensor, with_channels
 from redetail.prints.networks import trained
 from redetail.prints.pieces import Mask, grown, reduced, tiles
@@ -16,8 +15,6 @@ CELL = 4  # the middle of a hole that is over five of these wide is filled in a 
 @torch.inference_mode()
 def fill(pixels: Pixels, mask: Mask, device: torch.device | str = "cpu") -> Pixels:
     """A copy in which only the colour under `mask` differs."""
-    if mask.all():
-        raise InputError("the mask covers the whole picture; it must be light only where the picture is to be filled")
     filled, device = pixels.copy(), torch.device(device)
     colour = colour_of(filled)
     rims = _fill_middles(colour, mask, device)
@@ -32,7 +29,7 @@ def _fill_middles(colour: Pixels, mask: Mask, device: torch.device) -> Mask:
     """Fill, in place, what lies too deep in a hole for the network to reach. The rest of the mask is returned."""
     known = reduced(~mask, CELL)
     deep = grown(to_tensor(known), 2)[0].numpy() == 0
-    if not deep.any():
+    if not deep.any() or not known.any():
         return mask
     small = fill(reduced(colour, CELL, mask) / np.maximum(known, 1e-6), known[..., 0] == 0, device)
     middles = deep.repeat(CELL, 0).repeat(CELL, 1)[: mask.shape[0], : mask.shape[1]]

@@ -16,6 +16,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # workers, and the commands that they s
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 
+if not torch.cuda.is_available():  # Triton reads this when it is imported, which torch may do at any time
+    os.environ["TRITON_INTERPRET"] = "1"
+
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -13,7 +14,7 @@ from redetail.backends.gpu.trial import Trial
 from redetail.backends.pytorch import TorchBackend
 from redetail.backends.untouched import LAYER_PARTS, Parts, is_untouched, is_usual, watched
 from redetail.networks.atd.layer import Layer
-from redetail.ops.precision import autocasting
+from redetail.ops.precision import autocasting, full_precision
 
 # Wider ones would not fit in a consumer card's shared memory.
 WIDEST_HEAD = 128
@@ -54,8 +55,8 @@ class OnKernels(StandIn):
         usual = all(is_usual(tensor, device, dtype) for tensor in tensors) and is_untouched(self, self.parts, device)
         if not (usual and self.may_run(x, dtype, learns)):
             return super().forward(*inputs)
-        with torch.autocast(device.type, enabled=False), torch.set_grad_enabled(learns):
-            return self.fused(dtype, *inputs)
+        with torch.set_grad_enabled(learns):
+            return full_precision(partial(self.fused, dtype), *inputs)  # the kernels lower what they should
 
 
 class TritonLayer(Checkpointed, OnKernels, Layer, replaces=Layer):

@@ -17,7 +17,7 @@ from redetail.backends.gpu.weights import Weights, padded, weights_of
 
 def run_layer(layer: Any, x: Tensor, dictionary: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     weights, run = weights_of(layer, dtype), _train if torch.is_grad_enabled() else _restore
-    x, queries, keys = run(layer, weights, x.float().contiguous(), dictionary.float())
+    x, queries, keys = run(layer, weights, x.contiguous(), dictionary)
     if layer.refinement is not None:
         reduced = layer.tdca.query.out_features
         dictionary = layer.refinement(dictionary, queries[..., :reduced].float(), keys[..., :reduced], x)
@@ -26,8 +26,8 @@ def run_layer(layer: Any, x: Tensor, dictionary: Tensor, dtype: torch.dtype) -> 
 
 def run_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
     if torch.is_grad_enabled():
-        return _fused(_norm, x.is_cuda)(norm, x.float().contiguous())
-    rows.add_norm(x.contiguous(), None, norm, normed := x.new_empty(x.shape, dtype=torch.float32))
+        return _fused(_norm, x.is_cuda)(norm, x.contiguous())
+    rows.add_norm(x.contiguous(), None, norm, normed := x.new_empty(x.shape))
     return normed
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from redetail.backends.gpu.kernels import block_for, launch
 from redetail.ops.attention import WRAP_PENALTY
 
+BLOCK_BYTES = 128  # of one channel of a block of tokens
 SETS_IN_TURN = 8  # for one program of the backward pass, which sums their bias gradients before it writes
 _PENALTY = tl.constexpr(WRAP_PENALTY)
 _SIZES = ["batch", "height", "width", "shift"]
@@ -90,8 +91,7 @@ def _forward(
     own = (i < SIZE) & (row == token)
     out = OUT + token[:, None] * (2 * C) + (0 if SIDE else C) + head * D + d
     tl.store(out, (mixed * (1 / total)[:, None]).to(q.dtype), own[:, None] & (d < D))
-    if LOG_SUMS is not None:
-        tl.store(LOG_SUMS + (which * HEADS + head) * SIZE + i, peak + tl.log(total), i < SIZE)
+    tl.store(LOG_SUMS + (which * HEADS + head) * SIZE + i, peak + tl.log(total), i < SIZE)
 
 
 @triton.jit
@@ -188,7 +188,7 @@ def _kinds(qkv: Tensor, bias: Tensor, group_size: int) -> list[tuple[int, dict[s
     (batch, height, width, channels), (heads, window, _) = qkv.shape, bias.shape
     head_width, kinds = channels // 3 // heads, []
     for size, side in (window, round(window**0.5)), (min(group_size, height * width), 0):
-        block = min(block_for(size), 32 if qkv.dtype == torch.float32 else 64)
+        block = min(block_for(size), BLOCK_BYTES // qkv.element_size())
         constants = {"HEADS": heads, "D": head_width, "SIZE": size, "SIDE": side, "BLOCK": block}
         kinds.append((batch * triton.cdiv(height * width, size), constants | {"BLOCK_D": block_for(head_width)}))
     return kinds
@@ -213,8 +213,7 @@ class Attention(torch.autograd.Function):
         out, log_sums = qkv.new_empty(*qkv.shape[:3], qkv.shape[3] // 3 * 2), []
         ctx.numbers, ctx.kinds = (scale, *qkv.shape[:3], shift), _kinds(qkv, bias, group_size)
         for (sets, constants), learned in zip(ctx.kinds, (None, group_scale), strict=True):
-            shape = sets, len(bias), constants["SIZE"]
-            log_sums.append(qkv.new_empty(shape, dtype=torch.float32) if any(ctx.needs_input_grad) else None)
+            log_sums.append(qkv.new_empty(sets, len(bias), constants["SIZE"], dtype=torch.float32))
             tensors = qkv, order, bias, learned, out, log_sums[-1]
             launch(_forward, _programs(sets, constants), *tensors, *ctx.numbers, **constants, num_stages=2)
         ctx.save_for_backward(qkv, order, bias, group_scale, out, *log_sums)

@@ -17,14 +17,15 @@ STEPS = 32  # blocks that one program sums for the kernel's gradient
 
 @triton.jit
 def _line(AT, y, height, stride, mask):
-    return tl.load(AT + y * stride, mask & (y >= 0) & (y < height), 0.0).to(tl.float32)
+    return tl.load(AT + y * stride, tl.where((y >= 0) & (y < height), mask, False), 0.0).to(tl.float32)
 
 
 @triton.jit
 def _finish(X, Y, y, height, stride, mask, total, ACTIVATE: tl.constexpr):
-    if ACTIVATE:
-        total = _line(X, y, height, stride, mask) + gelu(total)
-    tl.store(Y + y * stride, total.to(Y.dtype.element_ty), mask & (y < height))
+    if y < height:
+        if ACTIVATE:
+            total = _line(X, y, height, stride, mask) + gelu(total)
+        tl.store(Y + y * stride, total.to(Y.dtype.element_ty), mask)
 
 
 @triton.jit(do_not_specialize=["height", "width"])

@@ -41,7 +41,8 @@ def _look_up(
         peak, total = higher, total * fading + tl.sum(weights, 1)
     mixed *= (1 / total)[:, None]
     tl.store(OUT + token[:, None] * C + c, mixed.to(OUT.dtype.element_ty), (n[:, None] < count) & (c < C))
-    tl.store(CATEGORIES + token, category.to(CATEGORIES.dtype.element_ty), (n < count) & (part == 0))
+    if part == 0:
+        tl.store(CATEGORIES + token, category.to(CATEGORIES.dtype.element_ty), n < count)
 
 
 def _results(queries: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

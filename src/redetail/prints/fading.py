@@ -15,8 +15,9 @@ SIDE = 256  # about the size at which a picture is measured
 TAIL = 0.001  # the share of it that is darker than its black, or lighter than its white
 DUSTIEST = 0.03  # the share of it that light marks, or dark ones, may cover
 HEALTHY, FADED = 0.2, 0.32  # of `_fading`
-KEPT = 0.15  # of the way to pure black and white: few scenes reach them in every channel
-STEEPEST = 2.4  # more gain than this would show little but grain
+MOST_LIFT, MOST_LOSS = 0.44, 0.37  # how far fading may have raised black, and lowered white
+NEUTRAL = 0.6  # how much of their colour the scene's own darkest and lightest parts lose
+NARROWEST = 0.15  # a channel with less range than this would show little but grain
 NEAR_GREY = 0.2
 KNOTS = 256
 
@@ -56,28 +57,39 @@ def _median(image: Tensor) -> Tensor:
 
 def _table(raw: Tensor, sample: Tensor) -> Tensor:
     # Grass or small print has its extremes in detail that the median removes, but has more of it than there is dust.
-    black = sample.quantile(TAIL, 1).minimum(raw.quantile(DUSTIEST, 1))[:, None]
-    white = sample.quantile(1 - TAIL, 1).maximum(raw.quantile(1 - DUSTIEST, 1))[:, None]
-    knots = torch.linspace(0, 1, KNOTS, dtype=torch.float64).expand(len(sample), -1)
+    low = sample.quantile(TAIL, 1).minimum(raw.quantile(DUSTIEST, 1))[:, None]
+    high = sample.quantile(1 - TAIL, 1).maximum(raw.quantile(1 - DUSTIEST, 1))[:, None]
+    amount = ramp(_fading(low, high), HEALTHY, FADED) * ramp((high - low).max(), 0, NARROWEST)  # a blank sheet stays
+    low = low.minimum(high - NARROWEST).clamp(min=0)
+    high = high.maximum(low + NARROWEST)
 
-    # Levels. A narrow range is widened about its middle, so a blank sheet stays as it is.
-    span = (white - black).clamp(min=1e-6)
-    share = ((STEEPEST - 1) * span / ((1 - KEPT) * (1 - span)).clamp(min=1e-6)).mean().clamp(max=1) * (1 - KEPT)
-    darkest, lightest = black * (1 - share), white + (1 - white) * share
+    # Fading explains only so much of the missing range. The rest is a scene with no black or no white.
+    black, white = _up_to(low, MOST_LIFT), 1 - _up_to(1 - high, MOST_LOSS)
+    darkest, lightest = (x.lerp(x.mean(), NEUTRAL) for x in (_between(end, black, white) for end in (low, high)))
 
     def levelled(x: Tensor) -> Tensor:
-        """What lies beyond black and white is squeezed into the room that is left, not clipped."""
-        below, above = (black - x).clamp(min=0) / (black + 1e-6), (x - white).clamp(min=0) / (1 - white + 1e-6)
-        line = darkest + (lightest - darkest) * (x - black) / span
-        return line.clamp(darkest, lightest) - darkest * below + (1 - lightest) * above
+        """What lies beyond the ends is squeezed into the room that is left, not clipped."""
+        below, within, above = _between(x, 0, low), _between(x, low, high), _between(x, high, 1)
+        return darkest * below + (lightest - darkest) * within + (1 - lightest) * above
 
-    gammas = _gammas(sample, levelled(sample)) ** (share / (1 - KEPT)) if len(sample) == 3 else 1
-    return knots.lerp(_smoothed(levelled(knots).clamp(0, 1) ** gammas), ramp(_fading(black, white), HEALTHY, FADED))
+    knots = torch.linspace(0, 1, KNOTS, dtype=torch.float64).expand(len(sample), -1)
+    gammas = _gammas(sample, levelled(sample)) if len(sample) == 3 else 1
+    return knots.lerp(_smoothed(levelled(knots) ** gammas), amount)
 
 
-def _fading(black: Tensor, white: Tensor) -> Tensor:
-    """How far the ends have moved. A healthy photo may well lack a neutral white, so that counts for less."""
-    return black.max() + 0.4 * (black.min() + 1 - white.max()) + 0.25 * (white.max() - white.min())
+def _between(x: Tensor, start: Tensor | float, end: Tensor | float) -> Tensor:
+    return ((x - start) / (end - start + torch.finfo(x.dtype).eps)).clamp(0, 1)
+
+
+def _up_to(x: Tensor, limit: float) -> Tensor:
+    """Nearly all of `x` while that is small, and never more than `limit`."""
+    return 0.97 * x / (1 + (x / limit) ** 4) ** 0.25
+
+
+def _fading(low: Tensor, high: Tensor) -> Tensor:
+    """How far the ends have moved. Coloured highlights count only if they are also dull, which a sunset's are not."""
+    dullness, cast = 1 - high.max(), high.max() - high.min()
+    return low.max() + 0.4 * low.min() + 0.3 * dullness + 0.6 * cast * ramp(dullness, 0, 0.1)
 
 
 def _gammas(faded: Tensor, levelled: Tensor) -> Tensor:

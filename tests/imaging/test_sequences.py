@@ -180,6 +180,13 @@ def test_a_comic_keeps_its_names_order_and_other_members(tmp_path, comment):
     assert "ad.gif" in open_reel(source).first().notes[0] and not (tmp_path.parents[1] / "out.png").exists()
 
 
+def test_a_members_name_in_an_old_code_page_keeps_its_bytes(tmp_path):
+    source = comic_of(tmp_path / "a.cbz", {f"NAME{page}.png": file_of(photo(), "PNG") for page in (1, 2)})
+    source.write_bytes(source.read_bytes().replace(b"NAME", "表紙".encode("shift_jis")))
+    with zipfile.ZipFile(doubled(source, tmp_path / "b.cbz"), metadata_encoding="shift_jis") as archive:
+        assert archive.namelist() == ["表紙1.png", "表紙2.png"] and archive.testzip() is None
+
+
 def test_a_comic_that_is_too_large_damaged_or_empty_is_refused(tmp_path):
     page = file_of(photo(), "PNG")
     data = bytearray(comic_of(tmp_path / "a.cbz", {"1.png": page}).read_bytes())

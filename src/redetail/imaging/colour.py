@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 
 _D65 = 0.3127, 0.329
 SRGB_POINTS = (*_D65, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)  # x and y of white, red, green and blue
@@ -87,6 +87,8 @@ def is_linear(space: Space) -> bool:
 @lru_cache(maxsize=16)
 def are_alike(space: Space, other: Space) -> bool:
     """To half a level, as the many profiles of sRGB are."""
+    if space == other:
+        return True
     colours = np.mgrid[:6, :6, :6].T.reshape(6, 36, 3).astype(np.float32) / 5
     colours = colours[..., :1] if space.fits(1) else colours
     return bool(np.abs(converted(colours, space, other) - colours).max() < 0.5 / 255)
@@ -139,7 +141,7 @@ _A, _B, _C, _HLG_WHITE = 0.17883277, 0.28466892, 0.55991073, 0.26496256
 def _hdr_to_light(signal: Floats, curve: int) -> Floats:
     signal = signal.clip(0, 1)
     if curve == _HLG:
-        return np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - _C) / _A) + _B) / 12) / _HLG_WHITE
+        return np.where(signal <= 0.5, signal**2 * 4, np.exp((signal - _C) / _A) + _B) / (12 * _HLG_WHITE)
     root = signal ** (1 / _M2)
     return np.asarray(((root - _C1).clip(0) / (_C2 - _C3 * root)) ** (1 / _M1) * (10_000 / _PAPER_WHITE))
 
@@ -147,6 +149,7 @@ def _hdr_to_light(signal: Floats, curve: int) -> Floats:
 def _hdr_from_light(light: Floats, curve: int) -> Floats:
     if curve == _HLG:
         scene = light.clip(0) * _HLG_WHITE
-        return np.where(scene <= 1 / 12, np.sqrt(3 * scene), _A * np.log((12 * scene - _B).clip(1e-6)) + _C)
+        high = _A * np.log((12 * scene - _B).clip(1e-6)) + _C
+        return np.asarray(np.where(scene <= 1 / 12, np.sqrt(3 * scene), high))
     power = (light.clip(0) * (_PAPER_WHITE / 10_000)) ** _M1
     return np.asarray(((_C1 + _C2 * power) / (1 + _C3 * power)) ** _M2)

@@ -1,16 +1,15 @@
 """From libvips's images to pictures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyvips
 
 from redetail.imaging.colour import SRGB, Space
 from redetail.imaging.contents import Contents
 from redetail.imaging.exif import orientation_of
-from redetail.imaging.metadata import upright, upright_size
-from redetail.imaging.picture import Metadata, Picture
+from redetail.imaging.metadata import upright
+from redetail.imaging.picture import Metadata, Picture, Pixels, Size
 from redetail.imaging.vips import cmyk_to_srgb, field, from_array, to_array, turned
 
 
@@ -24,23 +23,22 @@ def to_picture(image: pyvips.Image, metadata: Metadata) -> Picture:
     return Picture(pixels, space, upright(metadata), notes=tuple(notes))
 
 
-def stacked_frames(
-    load: Callable[[], pyvips.Image], metadata: Metadata, delays: Sequence[int], plays: int, lossy: bool = False
+def animation(
+    frames: Callable[[], Iterable[Pixels]],
+    template: Callable[[], Picture],
+    size: Size,
+    delays: Sequence[int],
+    plays: int,
 ) -> Contents:
-    """A GIF or an animated WebP, whose frames libvips gives one below the other."""
-    header = load()
-    width, height, space = header.width, header.height // len(delays), Space(field(header, "icc-profile-data"))
-
-    def frames() -> Iterator[np.ndarray]:
-        region = pyvips.Region.new(load())
-        for index in range(len(delays)):
-            yield np.frombuffer(region.fetch(0, index * height, width, height), np.uint8).reshape(height, width, -1)
+    """`frames` gives them whole and with alpha, as they are stored. All else is as `template` has it."""
 
     def decode() -> Iterator[Picture]:
+        picture = template()
+        orientation = orientation_of(picture.metadata.exif)
         # Most use transparency only for what stays from the frame before.
-        bands = 4 if header.bands == 4 and any(frame[..., 3].min() < 255 for frame in frames()) else 3
+        is_clear = any(frame[..., -1].min() < picture.white for frame in frames())
         for frame, delay in zip(frames(), delays, strict=True):
-            yield replace(to_picture(from_array(frame[..., :bands]), metadata), space=space, delay=delay)
+            pixels = to_array(turned(from_array(frame if is_clear else frame[..., :-1]), orientation))
+            yield replace(picture, pixels=pixels, delay=delay)
 
-    sizes = [upright_size(width, height, metadata)] * len(delays)
-    return Contents(sizes, decode, "animation" if len(delays) > 1 else "still", lossy, plays)
+    return Contents([size] * len(delays), decode, "animation" if len(delays) > 1 else "still", plays=plays)

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,13 +52,14 @@ def number(directory: Directory, tag: int, default: float = 0) -> float:
     if not isinstance(entry := directory.get(tag), Entry):
         return default
     first, *rest = entry.numbers[:2].tolist()
-    return float(first if entry.kind not in _PAIRS else first / rest[0] if rest[0] else default)
+    value = first if entry.kind not in _PAIRS else first / rest[0] if rest[0] else default
+    return float(value) if 0 <= value < 1 << 32 else default
 
 
 class Tiff:
     """What is damaged in it reads as missing."""
 
-    def __init__(self, file: BinaryIO, order: str, big: bool = False) -> None:
+    def __init__(self, file: BinaryIO, order: Literal["<", ">"], big: bool = False) -> None:
         self.file, self.order, self.big = file, order, big
         self._word, self._count = (8, 8) if big else (4, 2)  # the bytes of an offset, and of a table's length
         self._budget = _MOST_BYTES

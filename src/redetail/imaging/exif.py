@@ -81,7 +81,7 @@ def updated(block: bytes, size: Size, resolution: tuple[float, float]) -> bytes:
     """Upright, of this size and resolution, and with no thumbnail."""
     tags = {tag: entry for tag, entry in tags_in(block).items() if tag not in _STALE}
     tags |= {Base.Orientation: Entry.of(SHORT, [1])} | resolution_tags(resolution)
-    if inner := tags.get(IFD.Exif):
+    if inner := tags.get(IFD.Exif, {}):
         inner |= {Base.ExifImageWidth: Entry.of(LONG, size[:1]), Base.ExifImageHeight: Entry.of(LONG, size[1:])}
     if not is_pinned(maker_note(tags)):
         return block_of(tags, block or b"II")

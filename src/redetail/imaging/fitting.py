@@ -1,12 +1,14 @@
 """Fits a result to the size that was asked for, and to what its format can hold. Each loss is noted."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pyvips
 
 from redetail.imaging.colour import SRGB, are_alike, is_linear
 from redetail.imaging.formats import Format
-from redetail.imaging.picture import Metadata, Picture, Size
+from redetail.imaging.picture import Metadata, Picture, Pixels, Size
+from redetail.imaging.spaces import srgb_converter
 from redetail.imaging.vips import BAND_FORMATS, interpreted
 
 _WORDS = {
@@ -20,14 +22,22 @@ _WORDS = {
 }
 
 
-def needs_srgb(picture: Picture, format: Format) -> str:
-    """Why, or nothing."""
-    if picture.space.hdr:
-        return "" if "hdr" in format.holds else "has no tag for HDR"
-    if "profile" not in format.holds:
-        return "" if are_alike(picture.space, SRGB) else "has no colour profile"
-    is_cut = format.depth == 8 and picture.pixels.itemsize > 1
-    return "has too few bits for linear light" if is_cut and is_linear(picture.space) else ""
+def fitted_colour(
+    original: Picture, strips: Iterable[Pixels], format: Format, notes: list[str]
+) -> tuple[Picture, Iterable[Pixels]]:
+    """In sRGB, where the format cannot hold the picture's own space."""
+    space, channels = original.space, original.colour.shape[2] if "grey" in format.holds else 3
+    if space.hdr:
+        reason = "" if "hdr" in format.holds else "has no tag for HDR"
+    elif "profile" not in format.holds or not space.fits(channels):
+        reason = "cannot hold its colour profile"
+    else:
+        is_cut = format.depth == 8 and original.pixels.itemsize > 1
+        reason = "has too few bits for linear light" if is_cut and is_linear(space) else ""
+    if reason and not are_alike(space, SRGB):
+        strips = map(srgb_converter(original), strips)
+        notes.append(f"{format.name} {reason}, so it was converted to sRGB")
+    return replace(original, space=SRGB) if reason else original, strips
 
 
 def resampled(image: pyvips.Image, original: Picture, size: Size | None) -> pyvips.Image:

@@ -107,7 +107,7 @@ def with_float_range(picture: Picture) -> Picture:
     pixels, channels = picture.pixels, picture.colour.shape[2]
     white = _white_of(picture.colour)
     # Noise and wide gamuts stray a little under 0. What lies far under it marks missing data.
-    low, high = np.float32([[-white] * channels + [0], [white * BRIGHTEST] * channels + [white]])[:, : pixels.shape[2]]
+    low, high = np.array([(-white, white * BRIGHTEST)] * channels + [(0, white)] * picture.has_alpha, np.float32).T
     if picture.has_alpha and white > 1 and pixels[..., -1].max() <= 1:  # alpha in 0..1 beside colour that is not
         pixels = np.dstack([picture.colour, pixels[..., -1] * white])
     if not (pixels.min() >= 0 and (pixels.max(0).max(0) <= high).all()):

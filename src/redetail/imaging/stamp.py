@@ -7,7 +7,6 @@ first or last bytes, where each format allows a comment.
 import hashlib
 import re
 import struct
-import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
@@ -146,10 +145,9 @@ def in_bmp(file: BinaryIO, text: bytes) -> None:
 
 def in_zip(file: BinaryIO, text: bytes) -> None:
     """As the archive's comment. One that it has already may be a comic's details in JSON, and is only followed."""
-    with zipfile.ZipFile(file, "a") as archive:
-        if not archive.comment:
-            archive.comment = text
-            return
+    file.seek(-22, 2)
+    if file.read(20).startswith(b"PK\5\6"):  # the last record, with nothing after the comment's length
+        file.write(struct.pack("<H", len(text)))
     at_end(file, text)
 
 

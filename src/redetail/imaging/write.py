@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -13,15 +13,13 @@ import pyvips
 
 from redetail.errors import InputError
 from redetail.files import atomic, scratch_of
-from redetail.imaging.colour import SRGB
 from redetail.imaging.contents import Contents
 from redetail.imaging.draft import DEFAULT_QUALITY, Draft, Writer
-from redetail.imaging.fitting import fitted_image, fitted_metadata, needs_srgb, resampled
+from redetail.imaging.fitting import fitted_colour, fitted_image, fitted_metadata, resampled
 from redetail.imaging.formats import BY_SUFFIX, FORMATS, Format, output_format
 from redetail.imaging.metadata import resized
 from redetail.imaging.picture import Metadata, Picture, Pixels, Size
 from redetail.imaging.read import Reel
-from redetail.imaging.spaces import srgb_converter
 from redetail.imaging.stamp import AID, Stamp, add_stamp
 from redetail.imaging.vips import BAND_FORMATS, cause_of
 
@@ -112,9 +110,7 @@ class Encoder:
         """`strips` are the result, in the type and space of `original`. It is resampled to `size`."""
         self._write_waiting()
         format, encoding = next(self._formats), self._encoding
-        if reason := needs_srgb(original, format):
-            strips, original = map(srgb_converter(original), strips), replace(original, space=SRGB)
-            self._notes.append(f"{format.name} {reason}, so it was converted to sRGB")
+        original, strips = fitted_colour(original, strips, format, self._notes)
         image = resampled(self._spooled(strips), original, size)
         image = fitted_image(image, original, format, self._notes)
         image.set_progress(True)

@@ -24,7 +24,7 @@ class Format:
     magic: bytes  # a pattern for the file's first bytes
     read: Callable[[Source], Contents]
     save: Saver | None = None  # one picture
-    holds: tuple[str, ...] = ()  # "alpha", "profile", "hdr", and the fields of `Metadata`
+    holds: tuple[str, ...] = ()  # "alpha", "profile", "grey" (profiles), "hdr", and the fields of `Metadata`
     place_stamp: stamp.Placement = stamp.at_end
     writers: Mapping[Kind, Callable[[BinaryIO, Contents], Writer]] = field(default_factory=dict)  # of several pictures
     streams: bool = False
@@ -57,15 +57,16 @@ def _open_page(data: bytes, name: str) -> tuple[Contents, str] | None:
 FORMATS: tuple[Format, ...] = (
     Format(
         "JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff", jpeg.read, jpeg.save,
-        (*_USUAL, "iptc", "comments", "gain_map"), stamp.in_jpeg, longest_side=65_500,
+        (*_USUAL, "grey", "iptc", "comments", "gain_map"), stamp.in_jpeg, longest_side=65_500,
     ),
     Format(
         "PNG", (".png", ".apng"), rb"\x89PNG", or_stream(apng.read), png.save,
-        (*_USUAL, "alpha", "hdr", "iptc", "texts"), stamp.in_png, {"animation": apng.Frames}, streams=True, depth=16,
+        (*_USUAL, "grey", "alpha", "hdr", "iptc", "texts"), stamp.in_png, {"animation": apng.Frames},
+        streams=True, depth=16,
     ),
     Format(
         "TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", tiff_reader.read, tiff_writer.save,
-        (*_USUAL, "alpha", "iptc", "calibration"), writers={"pages": tiff_writer.Pages}, depth=32,
+        (*_USUAL, "grey", "alpha", "iptc", "calibration"), writers={"pages": tiff_writer.Pages}, depth=32,
     ),
     Format(
         "WebP", (".webp",), rb"RIFF....WEBP", webp.read, webp.save, (*_USUAL, "alpha"), stamp.in_webp,
@@ -91,7 +92,8 @@ FORMATS: tuple[Format, ...] = (
     ),
     Format(
         "CBZ", (".cbz",), rb"PK\x03\x04", lambda source: comic.read(source, _open_page, BY_SUFFIX),
-        place_stamp=stamp.in_zip, writers={"comic": lambda *both: comic.Pages(*both, BY_SUFFIX)}, in_menus=False,
+        place_stamp=stamp.in_zip, writers={"comic": lambda file, old: comic.Pages(file, old, BY_SUFFIX)},
+        in_menus=False,
     ),
     Format(  # it has no signature, so it is told by the few values that its header can hold, and last
         "TGA", (".tga",), rb".(\0[\x02\x03\x0a\x0b]|\x01[\x01\x02\x09\x0a]).{13}[\x01\x08\x10\x18\x20]",

@@ -9,11 +9,11 @@ from typing import BinaryIO
 import numpy as np
 
 from redetail.imaging.contents import Contents, Source, check_count
+from redetail.imaging.decoding import animation
 from redetail.imaging.draft import Draft, box_around
-from redetail.imaging.exif import orientation_of
 from redetail.imaging.formats import png
 from redetail.imaging.picture import Picture, Pixels
-from redetail.imaging.vips import from_array, load, to_array, turned
+from redetail.imaging.vips import from_array, load, to_array
 
 # A number, the width, height, left and top, the delay as a fraction of a second, the disposal and the blending.
 _CONTROL = struct.Struct(">5I2H2B")
@@ -23,24 +23,22 @@ _CLEARED, _PUT_BACK = 1, 2
 def read(source: Source) -> Contents:
     """Any PNG."""
     cover = png.read(source)
-    animation = next((data for _, data in png.chunks_in(source, [b"acTL"])), None)
-    if animation is None:
+    counts = next((data for _, data in png.chunks_in(source, [b"acTL"])), None)
+    if counts is None:
         return cover
-    count, plays = struct.unpack(">2I", animation)
+    count, plays = struct.unpack(">2I", counts)
     check_count(count)
-    if not count or sum(1 for _ in png.chunks_in(source, [b"fcTL"])) != count:
+    times = (_CONTROL.unpack(data)[5:7] for _, data in png.chunks_in(source, [b"fcTL"]))
+    delays = [round(1000 * time / (unit or 100)) for time, unit in times]
+    if not count or len(delays) != count:
         raise EOFError("some of its frames are missing")
 
-    def decode() -> Iterator[Picture]:
-        template = next(cover.decode())
-        if next(png.chunks_in(source, (b"fcTL", b"IDAT")))[0] == b"IDAT":
-            template = template.noting("its cover picture, which is no part of the animation, was left out")
-        is_clear = any(frame[..., -1].min() < template.white for frame, _ in _composed(source))
-        for frame, delay in _composed(source):
-            image = from_array(frame if is_clear else frame[..., :-1])
-            yield replace(template, pixels=to_array(turned(image, orientation_of(template.metadata.exif))), delay=delay)
+    def template() -> Picture:
+        is_frame = next(png.chunks_in(source, (b"fcTL", b"IDAT")))[0] == b"fcTL"
+        notes = [] if is_frame else ["its cover picture, which is no part of the animation, was left out"]
+        return next(cover.decode()).noting(*notes)
 
-    return Contents([cover.sizes[0]] * count, decode, "animation" if count > 1 else "still", plays=plays)
+    return animation(lambda: _composed(source), template, cover.sizes[0], delays, plays)
 
 
 class Frames:
@@ -75,13 +73,13 @@ class Frames:
         return self._chunks - 1
 
 
-def _composed(source: Source) -> Iterator[tuple[Pixels, int]]:
-    """Each whole frame, with alpha, and its delay. The next is drawn on the same array."""
+def _composed(source: Source) -> Iterator[Pixels]:
+    """Each whole frame, with alpha. The next is drawn on the same array."""
     shared = dict(png.chunks_in(source, (b"IHDR", b"PLTE", b"tRNS")))
     header, canvas = shared.pop(b"IHDR"), None
     full_width, full_height = struct.unpack_from(">2I", header)
     for control, data in _stored(source):
-        _, width, height, left, top, time, unit, disposal, blends = _CONTROL.unpack(control)
+        _, width, height, left, top, _, _, disposal, blends = _CONTROL.unpack(control)
         if left + width > full_width or top + height > full_height:
             raise ValueError("a frame lies outside it")
         chunks = {b"IHDR": control[4:12] + header[8:], **shared, b"IDAT": data, b"IEND": b""}
@@ -91,7 +89,7 @@ def _composed(source: Source) -> Iterator[tuple[Pixels, int]]:
         place = canvas[top : top + height, left : left + width]
         before = place.copy()
         place[:] = _over(part, before) if blends else part
-        yield canvas, round(1000 * time / (unit or 100))
+        yield canvas
         if disposal in (_CLEARED, _PUT_BACK):
             place[:] = before if disposal == _PUT_BACK else 0
 

@@ -61,7 +61,9 @@ def read_ppm(source: Source) -> Contents:
 def read_tga(source: Source) -> Contents:
     def decode() -> Picture:
         picture = _decoded(TgaImagePlugin.TgaImageFile, source)
-        is_padding = picture.has_alpha and not picture.pixels[..., -1].any()  # as many programs leave a fourth byte
+        with opened(source) as file:
+            alpha_bits = file.read(18)[17] & 15  # often left at 0 beside true alpha, so the values count too
+        is_padding = picture.has_alpha and not alpha_bits and not picture.pixels[..., -1].any()
         return replace(picture, pixels=picture.colour) if is_padding else picture
 
     return still(_header(TgaImagePlugin.TgaImageFile, source).size, decode)

@@ -1,6 +1,5 @@
 """CBZ: a ZIP archive of pages. It is never unpacked to disk, so a member's name is never a path."""
 
-import copy
 import re
 import shutil
 import tempfile
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_UNPACKED, MAX_MEMBER = 4_000_000_000, 500_000_000  # bytes
 _HIDDEN = re.compile(r"(^|/)(\.[^./][^/]*$|__MACOSX/)")
-_ENCRYPTED = 1
+_ENCRYPTED, _UTF_8 = 1, 1 << 11
 
 
 OpenPage = Callable[[bytes, str], tuple[Contents, str] | None]
@@ -92,6 +91,7 @@ class Pages:
     def _copying(self, end: int | None) -> Iterator[tuple[ZipFile, ZipFile]]:
         """Both archives are whole and closed between pages, so nothing is left open when a run stops."""
         with opened(self._source) as file, ZipFile(file) as old, ZipFile(self._file, "a") as new:
+            new.filelist[:] = map(_like, new.filelist)
             for member in old.infolist()[self._done : end]:
                 with _naming(member.filename):
                     data = old.read(member)
@@ -110,9 +110,21 @@ def _check(members: list[ZipInfo]) -> None:
         raise InputError("it is locked with a password; pack it again without one")
 
 
+class _Verbatim(ZipInfo):
+    """ZipFile would take a name in Shift JIS or any other code page for IBM's, and write that as UTF-8."""
+
+    is_utf8 = False
+
+    def _encodeFilenameFlags(self) -> tuple[bytes, int]:
+        return self.orig_filename.encode("utf-8" if self.is_utf8 else "cp437"), self.flag_bits | _UTF_8 * self.is_utf8
+
+
 def _like(member: ZipInfo) -> ZipInfo:
-    entry = copy.copy(member)
+    entry = _Verbatim()
+    for name in ZipInfo.__slots__:
+        setattr(entry, name, getattr(member, name, None))
     entry.extra = b""  # which may repeat the old sizes
+    entry.is_utf8 = bool(member.flag_bits & _UTF_8)
     return entry
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pyvips
 from PIL import Image
 from PIL.GifImagePlugin import getdata
 from PIL.PngImagePlugin import PngImageFile
 
 from redetail.imaging.arrays import to_pillow
 from redetail.imaging.contents import Contents, Source, check_count, opened
-from redetail.imaging.decoding import stacked_frames
+from redetail.imaging.decoding import animation, to_picture
 from redetail.imaging.draft import Draft, box_around
 from redetail.imaging.picture import Metadata, Pixels
 from redetail.imaging.vips import field, from_array, load, to_array
@@ -30,7 +31,15 @@ def read(source: Source) -> Contents:
         metadata = Metadata(comments=_comments_in(file))
     header = load("gif", source)
     delays = field(header, "delay", [0] * field(header, "n-pages", 1))
-    return stacked_frames(lambda: load("gif", source, n=-1), metadata, delays, field(header, "loop", 0))
+    size = width, height = header.width, header.height
+
+    def frames() -> Iterator[Pixels]:
+        stack = load("gif", source, n=-1)  # one below the other
+        region = pyvips.Region.new(stack if stack.hasalpha() else stack.addalpha())
+        for index in range(len(delays)):
+            yield np.frombuffer(region.fetch(0, index * height, *size), np.uint8).reshape(height, width, 4)
+
+    return animation(frames, lambda: to_picture(load("gif", source), metadata), size, delays, field(header, "loop", 0))
 
 
 def save(draft: Draft, file: BinaryIO) -> None:

@@ -69,12 +69,12 @@ def save(draft: Draft, file: BinaryIO) -> None:
 
 def head_of(draft: Draft) -> bytes:
     image, metadata, space = draft.image, draft.metadata, draft.space
-    depth, channels = 16 if image.format == "ushort" else 8, 3 if image.bands > 2 else 1
+    depth = 16 if image.format == "ushort" else 8
     captions = as_resource(metadata.iptc)
     chunks = [
         b"IHDR" + struct.pack(">2I2B3x", image.width, image.height, depth, _COLOUR_TYPES[image.bands]),
         b"cICP" + bytes([*space.hdr, 0, 1]) if space.hdr else b"",
-        b"iCCPicc\0\0" + zlib.compress(space.profile) if space.fits(channels) else b"",
+        space.profile and b"iCCPicc\0\0" + zlib.compress(space.profile),
         b"pHYs" + struct.pack(">2IB", *(min(2**31 - 1, round(each * 1000)) for each in metadata.resolution), 1),
         metadata.exif and b"eXIf" + metadata.exif,
         metadata.xmp and b"iTXt" + _XMP + bytes(5) + draft.whole_xmp,

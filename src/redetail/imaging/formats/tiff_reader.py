@@ -83,8 +83,8 @@ def _checked_size(page: TiffPage) -> Size:
         raise InputError("it has several channels of 1 bit, which redetail does not read; save it in 8 bits")
     if page.compression not in TIFF.DECOMPRESSORS:
         raise InputError(f"redetail does not read its compression ({page.compression!r}); save it with LZW or ZIP")
-    is_turned = page.tags.valueof("Orientation", 1) in (5, 6, 7, 8)
-    return (page.imagelength, page.imagewidth) if is_turned else (page.imagewidth, page.imagelength)
+    width, height = int(page.imagewidth), int(page.imagelength)
+    return (height, width) if page.tags.valueof("Orientation", 1) in (5, 6, 7, 8) else (width, height)
 
 
 def _decode(source: Source, page: TiffPage, tags: Directory, first_page: Directory) -> Picture:

@@ -53,7 +53,7 @@ class Pages:
 
 def _layout_tags(draft: Draft) -> Directory:
     image, is_float = draft.image, draft.image.format == "float"
-    shorts = {
+    shorts: dict[int, list[int]] = {
         Base.BitsPerSample: [_BITS[image.format]] * image.bands,
         Base.SampleFormat: [SAMPLEFORMAT.IEEEFP if is_float else SAMPLEFORMAT.UINT] * image.bands,
         Base.SamplesPerPixel: [image.bands],

@@ -2,17 +2,20 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 from typing import BinaryIO
 
 import numpy as np
 import pyvips
+from PIL import ImageSequence
+from PIL.WebPImagePlugin import WebPImageFile
 
 from redetail.imaging.contents import Contents, Source, check_count, opened, still
-from redetail.imaging.decoding import stacked_frames, to_picture
+from redetail.imaging.decoding import animation, to_picture
 from redetail.imaging.draft import DEFAULT_QUALITY, Draft, box_around
 from redetail.imaging.metadata import exif_with_resolution, from_blocks, upright_size
-from redetail.imaging.picture import Pixels
+from redetail.imaging.picture import Picture, Pixels
 from redetail.imaging.vips import from_array, load, to_array
 
 _PIXELS = b"ALPH", b"VP8 ", b"VP8L"
@@ -33,12 +36,19 @@ def read(source: Source) -> Contents:
                 check_count(len(delays))
             lossy |= kind in (b"ALPH", b"VP8 ")
     metadata = from_blocks(blocks.get(b"EXIF"), blocks.get(b"XMP "))
-    if delays:
-        plays = int.from_bytes(blocks[b"ANIM"][4:6], "little")
-        return stacked_frames(lambda: load("webp", source, n=-1), metadata, delays, plays, lossy)
     header = load("webp", source)
     size = upright_size(header.width, header.height, metadata)
-    return still(size, lambda: to_picture(load("webp", source), metadata), lossy)
+
+    def first() -> Picture:
+        return to_picture(load("webp", source), metadata)
+
+    def frames() -> Iterator[Pixels]:  # libvips would decode them all at once
+        with opened(source) as file:
+            yield from (np.array(frame.convert("RGBA")) for frame in ImageSequence.Iterator(WebPImageFile(file)))
+
+    if not delays:
+        return still(size, first, lossy)
+    return replace(animation(frames, first, size, delays, int.from_bytes(blocks[b"ANIM"][4:6], "little")), lossy=lossy)
 
 
 def save(draft: Draft, file: BinaryIO) -> None:

@@ -141,7 +141,7 @@ def test_hdr_keeps_its_tag_or_is_converted(tmp_path):
 def test_a_pngs_gamma_becomes_a_profile(tmp_path, channels):
     write_picture(tmp_path / "a.png", Picture(deep(to_linear(TRUTH[..., :channels]))))
     found = read_picture(with_chunk(tmp_path / "a.png", b"gAMA", (100_000).to_bytes(4), 33))
-    assert "linear light" in write_picture(tmp_path / "b.webp", found)[0]
+    assert "converted to sRGB" in write_picture(tmp_path / "b.webp", found)[0]
     assert difference(read_picture(tmp_path / "b.webp").pixels[..., :channels], TRUTH[..., :channels] * 255).max() <= 1
 
 

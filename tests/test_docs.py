@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import textwrap
 from importlib import import_module
 
 import numpy as np
@@ -15,7 +16,8 @@ PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted((ROOT 
 
 
 def examples(page):
-    return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^ *```(sh|python|toml)\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.M | re.DOTALL)
+    return [(language, textwrap.dedent(text)) for language, text in blocks]
 
 
 def stage(folder, page):
@@ -24,6 +26,7 @@ def stage(folder, page):
     for path, left in {"photo.jpg": 0, "sharp.png": 99, "prints/1962.jpg": 200, "assets/icons/cup.png": 180}.items():
         save(folder / path, photo(48, 64, left=left))
     save(folder / "small.png", np.array(Image.open(folder / "sharp.png").reduce(4)))
+    save(folder / "1962-mask.png", 255 * np.eye(48, 64, dtype=np.uint8))
     (folder / "assets/site.css").write_text("body { margin: 0 }")
     size = (96, 96) if page in ("training.md", "walks.md") else (48, 64)  # large enough for a recipe's patches
     for path, left in {"photos/a.jpg": 50, "photos/trip/b.png": 150, "check/c.png": 0}.items():
@@ -48,7 +51,7 @@ def test_examples_run(cli, tmp_path, monkeypatch, name):
         else:
             # Installing and testing are what CI itself does.
             for command in re.findall(r"(?:^|&& )redetail (.*)", text, re.MULTILINE):
-                result = cli(*shlex.split(command, comments=True))
+                result = cli(*shlex.split(re.sub(r"--minutes \d+", "--steps 2", command), comments=True))
                 assert result.status == 0, (command, result.err)
 
 

@@ -1,7 +1,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import archive, card, commands, frames, launches, networks, page, peer, release, tiling, training
+from benchmarks import archive, commands, frames, launches, networks, page, peer, release, tiling, training
 from benchmarks.measuring import hardware
 
 BENCHMARKS = {
@@ -12,7 +12,6 @@ BENCHMARKS = {
     "growth": networks.growth,
     "training": training.against_plain,
     "launches": launches.operations_in_a_pass,
-    "card": card.against_peers,
     "help": commands.help_time,
     "large": commands.large_photo,
     "reference": commands.large_reference,
@@ -26,12 +25,10 @@ BENCHMARKS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
-    parser.add_argument("--device", default="cpu", help="for spandrel, transcription and training")
+    parser.add_argument("--device", default="cpu", help="for training")
     parser.add_argument("--baseline", type=Path, help="for release: a folder with its package, already built")
     flags = parser.parse_args()
-    arguments = {"release": [flags.baseline]} | {
-        name: [flags.device] for name in ("spandrel", "transcription", "training")
-    }
+    arguments = {"release": [flags.baseline], "training": [flags.device]}
     print(hardware(flags.device))
     for name in flags.names or BENCHMARKS:
         print(f"\n## {name}", flush=True)

@@ -1,5 +1,7 @@
 """On a CUDA card: the published networks and the default model, each beside a peer in half precision.
 
+python -m benchmarks.card
+
 It needs spandrel and REDETAIL_TEST_DATA. The measurements warm up side by side, and are then timed one at a time.
 """
 

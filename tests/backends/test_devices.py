@@ -92,7 +92,9 @@ def test_bf16_is_chosen_only_where_the_card_has_it(monkeypatch, hip, major, arch
     card = SimpleNamespace(major=major, gcnArchName=architecture, total_memory=2**33)
     monkeypatch.setattr(torch.version, "hip", hip)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
-    assert choice.choose_backend(torch.device("cuda")).dtype == dtype
+    backend = choice.choose_backend(torch.device("cuda"))
+    assert backend.dtype == dtype
+    assert backend.name == "torch" if dtype == torch.float32 else backend.name == "triton" and backend.trial
 
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="this torch has only the older switch")

@@ -202,6 +202,14 @@ def test_a_small_photo_waits_for_no_compiler_and_later_ones_get_the_kernels(on_t
     assert not pickle.loads(pickle.dumps(on_trial.network)).backend.trial.is_passed
 
 
+@pytest.mark.slow
+def test_training_is_checked_at_once_even_inside_a_checkpoint(on_trial, launched):
+    network = prepare(on_trial.network.requires_grad_(True), on_trial.network.backend, checkpointing=True)
+    with torch.compiler.set_stance("force_eager"):
+        network(torch.rand(1, 3, 4, 4, device=DEVICE)).sum().backward()
+    assert launched.count("_kernel_grad") == 2 and not network.backend.take_notes()
+
+
 def missing(monkeypatch):
     for name in [
         name for name in sys.modules if name.startswith(("redetail.backends.gpu.k", "redetail.backends.gpu.l"))

@@ -1,1 +1,1 @@
-"""The Triton engine. Only `kernels/` and the modules that call it import Triton."""
+"""The Triton engine. Only `layer` and the modules in `kernels` import Triton."""

@@ -30,7 +30,7 @@ class TritonBackend(TorchBackend):
         return [*super().stand_ins(), TritonLayer, TritonLayerNorm, PixelShuffleHeadInStrips, NearestHeadInStrips]
 
     def take_notes(self) -> list[str]:
-        return [self.trial.notes.pop()] if self.trial and self.trial.notes else []
+        return self.trial.take_notes() if self.trial else []
 
 
 class OnKernels(StandIn):

@@ -34,7 +34,8 @@ def run_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
 def _attend(layer: Any, weights: Weights, qkv: Tensor, categories: Tensor) -> Tensor:
     groups = layer.acmsa.attention
     settings = (layer.qkv.in_features / groups.heads) ** -0.5, layer.swmsa.shift, groups.size
-    return Attention.apply(qkv, weights.position_bias, layer.acmsa.scale(), categories, *settings)
+    inputs = qkv, weights.position_bias, layer.acmsa.scale(), categories
+    return Attention.apply(*inputs, *settings)  # type: ignore[no-untyped-call]
 
 
 def _restore(layer: Any, weights: Weights, x: Tensor, dictionary: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -23,11 +24,10 @@ TIMED_SIDE = 256
 def fault_of(layer: Layer, kernels: Backend, gradients: bool = False) -> str | None:
     """Why the kernels should not run layers like this one, if there is a reason."""
     try:
-        with torch.inference_mode(False):
-            error = _with_gradients(layer, kernels) if gradients else check.disagreement(layer, kernels)
-            if not error <= check.tolerance(kernels):
-                return f"the Triton kernels are off by {error:.1%} on this card"
-            own, other = (check.seconds(layer, engine, TIMED_SIDE) for engine in (kernels, TorchBackend(kernels.dtype)))
+        error = _with_gradients(layer, kernels) if gradients else check.disagreement(layer, kernels)
+        if not error <= check.tolerance(kernels):
+            return f"the Triton kernels are off by {error:.1%} on this card"
+        own, other = (check.seconds(layer, engine, TIMED_SIDE) for engine in (kernels, TorchBackend(kernels.dtype)))
     except ModuleNotFoundError as missing:
         return f"{missing.name} is not installed"
     except Exception as failure:  # a compiler, a linker and a driver each have errors of their own
@@ -44,7 +44,7 @@ class Trial:
     """Each size of layer is checked once. After one fault, PyTorch's engine runs them all."""
 
     def __init__(self) -> None:
-        self.notes: list[str] = []
+        self._notes: list[str] = []
         self._work, self._failed, self._lock = 0, False, threading.Lock()
         self._passed: set[Hashable] = set()
 
@@ -60,12 +60,18 @@ class Trial:
             self._work += max(x.numel(), LEAST_WORK)
             due = (learns or self._work > WORK_BEFORE_COMPILING) and not self._failed and kind not in self._passed
             if due and not (x.is_cuda and torch.cuda.is_current_stream_capturing()):
-                if fault := fault_of(layer, kernels, learns):
+                with ThreadPoolExecutor(1) as thread:  # clear of the caller's autocast, checkpoint and inference mode
+                    fault = thread.submit(fault_of, layer, kernels, learns).result()
+                if fault:
                     self._failed = True
-                    self.notes.append(f"{fault}, so the PyTorch engine was used; see `redetail doctor`")
+                    self._notes.append(f"{fault}, so the PyTorch engine was used; see `redetail doctor`")
                 else:
                     self._passed.add(kind)
             return kind in self._passed and not self._failed
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Trial, ()  # a copy may be going to another card

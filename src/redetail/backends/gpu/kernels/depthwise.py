@@ -74,7 +74,7 @@ def _kernel_grad(
     c = program // SIDE % PARTS * BLOCK_C + tl.arange(0, BLOCK_C)
     sums = ()
     for _ in tl.static_range(SIDE):
-        sums += (tl.zeros((BLOCK, BLOCK_C), tl.float32),)
+        sums += (tl.zeros((BLOCK, BLOCK_C), tl.float32),)  # type: ignore[assignment]
     for step in range(STEPS):
         n = (run * STEPS + step) * BLOCK + tl.arange(0, BLOCK)[:, None]
         y, x = n // width % height + down - SIDE // 2, n % width - SIDE // 2
@@ -84,7 +84,7 @@ def _kernel_grad(
         later = ()
         for across in tl.static_range(SIDE):
             seen = tl.load(AT + across * C, mask & (x + across >= 0) & (x + across < width), 0.0)
-            later += (sums[across] + dy * seen.to(tl.float32),)
+            later += (sums[across] + dy * seen.to(tl.float32),)  # type: ignore[assignment]
         sums = later
     for across in tl.static_range(SIDE):
         tl.store(SUMS + ((run * SIDE + down) * SIDE + across) * C + c, tl.sum(sums[across], 0), c < C)

@@ -12,8 +12,10 @@ import redetail
 from redetail.imaging.read import read_picture
 from redetail.networks import build
 from redetail.ops.pixels import to_pixels, to_tensor
-from redetail.ops.resize import resize
+from redetail.ops.resize import blur, resize
 from redetail.restore.guards.exposure import Exposure
+from redetail.restore.guards.focus import Focus
+from redetail.restore.guards.step import Source
 from redetail.weights.card import Card
 from redetail.weights.format import write_weights
 from tests.helpers import SMALL, decibels, difference, photo, save, stirred
@@ -65,8 +67,19 @@ def test_a_dark_deep_picture_is_treated_as_a_bright_one(wild):
 
 def test_the_gain_clips_nothing_and_never_jumps():
     brightest = np.arange(1, 256)
-    shown = brightest * np.array([Exposure(np.full((1, 1, 1), level, np.uint8)).gain for level in brightest])
+    shown = brightest * np.array([Exposure(Source(np.full((1, 1, 1), level, np.uint8))).gain for level in brightest])
     assert shown.max() <= 255 and np.abs(np.diff(shown)).max() < 1.5 and shown[5] > 100
+
+
+@pytest.mark.parametrize("level", [0, 255], ids=["letterbox", "border"])
+def test_the_network_is_also_shown_a_soft_photo_without_its_frame(level):
+    soft = to_pixels(blur(to_tensor(photo(96, 96, 50, 90)), 2))
+    for margin, passes in ((0, 1), (12, 2)):
+        pixels, shown = np.pad(soft, ((margin,) * 2, (margin,) * 2, (0, 0)), constant_values=level), []
+        image = to_tensor(pixels)[None]
+        result = Focus(Source(pixels)).around(lambda x, shown=shown: shown.append(x) or x.clone(), image)
+        assert len(shown) == passes and torch.allclose(result, image, atol=1e-4)
+        assert shown[-1].diff().abs().max() < 0.25
 
 
 def test_the_command_can_leave_the_guards_out(cli, wild, tmp_path):

@@ -13,6 +13,7 @@ from redetail.imaging.picture import Picture
 from redetail.imaging.read import read_picture
 from redetail.ops.pixels import to_tensor
 from redetail.restore.guards.jpeg_bounds import JpegBounds, was_coarser_before
+from redetail.restore.guards.step import Source
 from redetail.restore.model import start
 from tests.helpers import decibels, photo
 
@@ -60,7 +61,7 @@ def test_the_bounds_turn_with_the_picture(orientation):
         return torch.tensor(np.stack([ImageOps.exif_transpose(plane) for plane in planes]))
 
     def bounded(result, image, tables, corner):
-        return JpegBounds(upright, tables).after(result, image, corner)
+        return JpegBounds(Source(upright, tables)).after(result, image, corner)
 
     wanted = to_tensor(stored) + 0.03 * torch.randn(3, 37, 45)
     expected = turned(bounded(wanted, to_tensor(stored), stored_tables, (0, 0)))

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from skimage.filters import gaussian
 from skimage.morphology import dilation, disk
 
@@ -35,7 +35,7 @@ def test_a_bare_network_keeps_flat_colours_and_greys(task, scale):
     assert (
         max(difference(*np.broadcast_arrays(model(np.full((24, 24, 3), c, np.uint8)), c)).mean() for c in colours) < 2
     )
-    assert np.ptp(model(photo(32, 32)[..., [1, 1, 1]]), axis=2).mean() < 1.5
+    assert np.ptp(model(photo(32, 32)[..., [1, 1, 1]]), axis=2).mean() < 1
 
 
 def test_small_print_leaves_its_paper_clean(fault):
@@ -82,6 +82,39 @@ def test_the_soft_part_of_a_sharp_picture_stays_soft_but_a_soft_picture_is_sharp
     assert detail(model_of("restore")(np.hstack([soft, sharp]))) < 1.05 * detail(soft)
 
 
+@pytest.fixture
+def soft_photo(fault):
+    """It, its truth, and the result without any overlay."""
+    soft = fault("soft-focus.png")
+    return soft, fault("expected/soft-focus.png"), model_of("restore")(soft)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "columns", "level"), [(11, 11, 255), (30, 0, 0)], ids=["border", "letterbox"])
+def test_a_frame_does_not_stop_a_soft_photo_being_sharpened(soft_photo, rows, columns, level):
+    soft, truth, alone = soft_photo
+    out = model_of("restore")(np.pad(soft, ((rows,) * 2, (columns,) * 2, (0, 0)), constant_values=level))
+    assert decibels(out[rows:, columns:][:192, :192], truth) > decibels(alone, truth) - 0.7
+    assert difference(out[: rows - 1], np.full_like(out[: rows - 1], level)).max() == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("text", "ink"), [("The lake, 1987", "white"), ("'98 7 24", (255, 140, 20))])
+def test_nor_does_a_caption_or_a_date_stamp(soft_photo, text, ink):
+    soft, truth, alone = soft_photo
+    ImageDraw.Draw(image := Image.fromarray(soft)).text((8, 164), text, ink, ImageFont.load_default(16))
+    out = model_of("restore")(np.array(image))
+    assert decibels(out[:160], truth[:160]) > decibels(alone[:160], truth[:160]) - 0.7
+    assert decibels(out[166:182], np.array(image)[166:182]) > 25  # the letters are still there
+
+
+def test_a_sprite_gets_no_specks_outside_its_outline_or_inside():
+    rows, columns = np.mgrid[:24, :24]
+    alpha = 255 * (np.hypot(rows - 11, columns - 12) < 8).astype(np.uint8)
+    large = model_of("upscale")(np.dstack([photo(24, 24), alpha]))[..., 3]
+    assert np.array_equal(large, alpha.repeat(4, 0).repeat(4, 1))
+
+
 def test_faint_stars_keep_their_light(fault):
     small = grey(pixels := fault("faint-stars-q90.jpg"))
     again, sky = grey(model_of("upscale")(pixels)).reshape(192, 4, 192, 4).mean((1, 3)), np.median(small)
@@ -103,10 +136,10 @@ def test_a_title_is_as_good_on_any_dark_ground(fault):
     small, truth = fault("dark-title.png"), fault("expected/dark-title.png")
     rows, columns = np.nonzero(grey(truth) > 100)
     word = slice(rows.min() - 8, rows.max() + 8), slice(columns.min() - 8, columns.max() + 8)
-    lifted = [np.maximum(small, small.min((0, 1)) + lift) for lift in (0, 1, 2)]
-    scores = [decibels(model_of("upscale")(pixels)[word], truth[word]) for pixels in lifted]
+    lifts = np.array([0, 1, 2, 60], np.uint8)  # nothing clips
+    *dark, light = (decibels(model_of("upscale")(small + lift)[word], truth[word] + float(lift)) for lift in lifts)
     plain = np.array(Image.fromarray(small.squeeze()).resize(truth.shape[1::-1])).reshape(truth.shape)
-    assert min(scores) > decibels(plain[word], truth[word]) + 2 and np.ptp(scores) < 0.3
+    assert min(dark) > max(light - 0.3, decibels(plain[word], truth[word]) + 2) and np.ptp(dark) < 0.3
 
 
 @pytest.mark.parametrize("strength", [0, 0.5, 1])
@@ -114,14 +147,14 @@ def test_flat_grey_beside_a_box_stays_flat(fault, strength):
     small = fault("red-box.png")
     ground = ~dilation((small != 128).any(2), np.ones((3, 3))).repeat(4, 0).repeat(4, 1)
     large = model_of("upscale")(small, strength=strength)
-    assert np.abs(large[ground] - 128.0).max() <= 7 * strength and large[..., 1].max() <= 129
+    assert (large[ground] == 128).all() and large[..., 1].max() <= 129
 
 
-@pytest.mark.parametrize("tile", [None, 0, 128])
+@pytest.mark.parametrize("tile", [None, 0, 64, 128, 256])
 def test_mild_noise_is_treated_alike_in_every_tile(fault, tile):
     out = grey(model_of("denoise")(fault("noise-tile-seam.png"), tile=tile))
     left, right = ((out - gaussian(out, 4))[:, start : start + 40].std() for start in (310, 370))
-    assert max(left, right) < 0.35  # of a level, so what they differ by cannot show
+    assert 1 / 1.3 < left / right < 1.3
 
 
 def test_mild_noise_goes(fault):
@@ -141,3 +174,15 @@ def test_denoising_a_dark_file_does_not_make_it_worse(noise):
     truth = np.array(Image.fromarray(photo(48, 48)).resize((96, 96), Image.Resampling.BICUBIC)) / 255 * 280
     noisy = (truth + np.random.default_rng(0).normal(0, 280 * noise, truth.shape)).round().clip(0).astype(np.uint16)
     assert decibels(model_of("denoise")(noisy), truth, 280) > min(40, decibels(noisy, truth, 280))
+
+
+@pytest.mark.parametrize("side", [1, 3], ids=["hot pixel", "small lamp"])
+def test_a_light_changes_nothing_else_in_a_dark_photo(side):
+    truth = photo(96, 96, 50, 90) * 1.5
+    noisy = (truth + np.random.default_rng(0).normal(0, 12, truth.shape)).round().clip(0).astype(np.uint16)
+    lit, light = noisy.copy(), np.zeros((96, 96), bool)
+    light[40 : 40 + side, 50 : 50 + side] = True
+    lit[light] = 65535
+    without, found = (model_of("denoise")(pixels) for pixels in (noisy, lit))
+    assert decibels(found[~light], truth[~light]) > decibels(without[~light], truth[~light]) - 0.1
+    assert side == 1 or found[light].min() > 30000

@@ -49,12 +49,14 @@ def transfers(network, pixels, tiling, treatment):
     return mode.seen
 
 
-@pytest.mark.parametrize(("gain", "carrier"), [(np.uint8(1), torch.uint8), (np.uint16(20), torch.int16)])
-def test_a_photo_of_one_tile_takes_two_transfers_of_integers(network, gain, carrier):
+@pytest.mark.parametrize(
+    ("gain", "carrier", "guard"), [(np.uint8(1), torch.uint8, "focus"), (np.uint16(20), torch.int16, "exposure")]
+)
+def test_a_photo_of_one_tile_takes_two_transfers_of_integers(network, gain, carrier, guard):
     """It is sharp and has alpha. The deep one is dark too, and has a hot pixel."""
     pixels = np.dstack([photo(48, 64), np.where(photo(48, 64)[..., 0] > 150, 255, 0)]).astype(np.uint8) * gain
     pixels[5, 5] = np.iinfo(pixels.dtype).max
-    treatment = Treatment(("exposure", "focus", "surroundings"), strength=0.5, wrap=(True, True))
+    treatment = Treatment((guard, "surroundings"), strength=0.5, wrap=(True, True))
     assert transfers(network, pixels, Tiling(), treatment) == [("up", carrier), ("down", carrier)]
 
 

@@ -1,5 +1,6 @@
 """Transparency: the colour that hides under it must not show as a fringe, and its outline must stay clean."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -13,7 +14,8 @@ def spread_visible(colour: Tensor, weight: Tensor) -> Tensor:
     return colour.where(weight > 0, F.interpolate(coarse[None], colour.shape[1:], mode="bilinear")[0])
 
 
-def keep_clear(enlarged: Tensor, alpha: Tensor) -> Tensor:
-    """No part of a pixel can cover more than the whole pixel does, so what was clear stays clear."""
+def keep_outline(enlarged: Tensor, alpha: Tensor) -> Tensor:
+    """No part of a pixel covers more than the whole does, or leaves more open. So clear and opaque pixels stay so."""
     scale = enlarged.shape[1] // alpha.shape[1]
-    return enlarged.minimum(F.interpolate(alpha[None] * scale**2, scale_factor=scale)[0])
+    bounds = torch.stack([1 - (1 - alpha) * scale**2, alpha * scale**2])
+    return enlarged.clamp(*F.interpolate(bounds, scale_factor=scale))

@@ -15,11 +15,11 @@ from redetail.imaging.jpeg import JpegTables
 from redetail.networks.base import Network
 from redetail.ops.pixels import Pixels, colour_of
 from redetail.ops.resize import resize
-from redetail.restore.alpha import keep_clear, spread_visible
+from redetail.restore.alpha import keep_outline, spread_visible
 from redetail.restore.assistance import Assistance
 from redetail.restore.forward import forward, unchecked
 from redetail.restore.guards import steps_for
-from redetail.restore.guards.step import Run
+from redetail.restore.guards.step import Run, Source
 from redetail.restore.guards.surroundings import keep_flat
 from redetail.restore.strength import weakened
 from redetail.restore.tiles import GRID, Place, Span, Tiling, finished_parts, length_of, moved
@@ -69,7 +69,8 @@ class Restoration:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._steps = steps_for(self.treatment.guards, colour_of(self.pixels), self.treatment.jpeg)
+        source = Source(colour_of(self.pixels), self.treatment.jpeg, is_texture=not self.treatment.alpha_hides)
+        self._steps = steps_for(self.treatment.guards, source)
         self.notes += [step.note for step in self._steps if step.note]
         self._scale, self._batch_pixels = self.network.config.scale, backend_of(self.network).batch_pixels
         # References are merged on the host, and MPS lacks operations that the guards use.
@@ -166,7 +167,7 @@ class Restoration:
         else:  # as a grey picture, whose flat parts stay flat under any model
             enlarged = keep_flat(self._run(self.alpha_network, alpha[None], [])[0], alpha)
             enlarged = weakened(enlarged, alpha, self.treatment.strength)
-        return torch.cat([result, keep_clear(enlarged, alpha) if self.treatment.alpha_hides else enlarged])
+        return torch.cat([result, keep_outline(enlarged, alpha) if self.treatment.alpha_hides else enlarged])
 
     def _guarded(self, images: Tensor, guidance: list[Tensor]) -> Tensor:
         run: Run = partial(self._run, self.network, guidance=guidance)

@@ -2,12 +2,10 @@
 
 from collections.abc import Collection
 
-from redetail.imaging.jpeg import JpegTables
-from redetail.ops.pixels import Pixels
 from redetail.restore.guards.exposure import Exposure
 from redetail.restore.guards.focus import Focus
 from redetail.restore.guards.jpeg_bounds import JpegBounds
-from redetail.restore.guards.step import Step
+from redetail.restore.guards.step import Source, Step
 from redetail.restore.guards.surroundings import Surroundings
 from redetail.weights.card import Guard
 
@@ -20,7 +18,7 @@ STEPS: dict[Guard, type[Step]] = {
 }
 
 
-def steps_for(guards: Collection[Guard], colour: Pixels, jpeg: JpegTables | None) -> list[Step]:
-    if jpeg and "jpeg-bounds" in guards:  # brightened, a fine JPEG would be repaired as if it were a coarse one
+def steps_for(guards: Collection[Guard], source: Source) -> list[Step]:
+    if source.jpeg and "jpeg-bounds" in guards:  # brightened, a fine JPEG would be repaired as if it were a coarse one
         guards = set(guards) - {"exposure"}
-    return [step(colour, jpeg) for name, step in STEPS.items() if name in guards]
+    return [step(source) for name, step in STEPS.items() if name in guards]

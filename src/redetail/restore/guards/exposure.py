@@ -9,9 +9,8 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.imaging.jpeg import JpegTables
 from redetail.ops.pixels import Pixels, peak, ramp
-from redetail.restore.guards.step import Run, Step
+from redetail.restore.guards.step import Run, Source, Step
 
 BRIGHTEST, SHOWN_AS = (0.1, 0.4), (0.7, 0.4)  # so the gain fades out
 LIGHTS, FEWEST_LIGHTS = 0.001, 9  # this share of the pixels, or this many, may be hot pixels, stars or a small lamp
@@ -20,7 +19,8 @@ CLIPPED = (1.0, 1.1)  # between these, once brightened, a light comes to be rest
 
 
 class Exposure(Step):
-    def __init__(self, colour: Pixels, jpeg: JpegTables | None = None) -> None:
+    def __init__(self, source: Source) -> None:
+        colour = source.colour
         brightest = _brightest_but_for_lights(colour)
         self.gain = max(1.0, float(np.interp(brightest, BRIGHTEST, SHOWN_AS)) / brightest) if brightest > 0 else 1.0
         self._has_lights = self.gain > 1 and float(colour.max()) * self.gain > peak(colour.dtype)

@@ -1,36 +1,67 @@
-"""Keeps a blurred background blurred.
+"""Tells a soft picture, which is to be sharpened, from the soft part of a sharp one.
 
-A network sees too little to tell a soft picture, which it should sharpen, from the soft part of a sharp one. The whole
-picture tells: if it has sharp parts, it was focused, and whatever is far softer was meant to be.
+A network sees too little to tell them apart, and the whole picture does. If it has a sharp subject, it was focused, and
+whatever is far softer was meant to be. If it has none, its few sharp edges are an overlay: a border, a caption or a
+date stamp, which must not persuade the network that the photo is sharp already.
 """
 
-import numpy as np
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.imaging.jpeg import JpegTables
-from redetail.ops.pixels import Pixels, grey, ramp, to_tensor
+from redetail.ops.pixels import grey, ramp
 from redetail.ops.resize import blur, resize_axis
-from redetail.restore.guards.step import Corner, Step
+from redetail.restore.guards.sharpness import Survey, slopes
+from redetail.restore.guards.step import Corner, Run, Source, Step
 
-# Sharpness is the energy of fine slopes over that of coarse ones. An edge with a blur of 1 pixel has about 1.9.
-FOCUSED = (2.3, 2.9)  # between these, for its sharpest parts, a picture comes to count as focused
-SOFT = (2.4, 1.85)  # and between these, a place in it as out of focus
-SHARPEST = 0.88  # the quantile of its textured parts that stands for the sharpest; a caption alone is too few
-PATCH, MOST_PATCHES = 96, 12  # each way
+# Between each of these pairs of sharpnesses,
+FOCUSED = (2.05, 2.5)  # a picture comes to count as focused, by its subject
+UNFOCUSED = (5.6, 4.0)  # or as soft all over, by its middle
+SOFT = (2.4, 1.85)  # and a place in a focused picture comes to count as out of focus
+
+DRAWN = (1.8, 2.7)  # third differences over first ones, in energy: a step has 6, and a blur of 1 pixel about 1
+BOLD = (20 / 255, 30 / 255)  # slopes that neither noise nor JPEG's blocks have
+OVERLAY = (25, 50)  # so many bold, drawn places of 2×2 pixels show that a tile has an overlay
 
 
 class Focus(Step):
-    def __init__(self, colour: Pixels, jpeg: JpegTables | None = None) -> None:
-        self._focus = focus_of(colour)
+    def __init__(self, source: Source) -> None:
+        survey = Survey.of(source.colour)
+        self.focused = 1.0 if source.is_texture else float(ramp(survey.of_subject(), *FOCUSED))
+        self._noise = survey.noise
+        self.unfocused = float(ramp(survey.of_middle(), *UNFOCUSED)) * (1 - self.focused)
+
+    def around(self, network: Run, images: Tensor) -> Tensor:
+        """The photo is restored once more without its overlay, and only the overlay's edges keep the first result."""
+        result = network(images)
+        if not self.unfocused:
+            return result
+        slope, roughness = (_energy_of_differences(images, order) for order in (1, 3))
+        drawn = ramp(roughness / (slope + 60 * self._noise + (2 / 255) ** 2), *DRAWN).amax(1, keepdim=True)
+        slope = slope.amax(1, keepdim=True).sqrt_()
+        has_overlay = ramp((drawn * ramp(slope, *BOLD)).sum((2, 3), keepdim=True), *OVERLAY)
+        if not has_overlay.any():  # worth a wait for the device, since few tiles have one
+            return result
+        edges = _doubled(drawn, images)
+        overlay = _made_of_steps(images, edges)
+        # Its level is free. It is to be 0 where the photo has detail, so that the network sees the true colours there.
+        detail = _doubled(slope, images) * (1 - edges) + 1e-9
+        overlay -= (overlay * detail).sum((2, 3), keepdim=True) / detail.sum((2, 3), keepdim=True)
+        weight = self.unfocused * has_overlay * (1 - edges)
+        large = F.interpolate(torch.cat([overlay, weight], 1), result.shape[2:], mode="bilinear")
+        return result.lerp_(network(images - overlay).add_(large[:, :-1]), large[:, -1:])
 
     def after(self, result: Tensor, image: Tensor, corner: Corner) -> Tensor:
         """Takes back the sharpening of whatever is soft in `image`, and not the cleaning."""
-        if not self._focus:
+        if not self.focused:
             return result
         (channels, height, width), scale = image.shape, result.shape[1] // image.shape[1]
-        weight = self._focus * _softness(image)
+        fine, coarse = (blur(F.avg_pool2d(x.mean(1), 2, ceil_mode=True), 1.5) for x in slopes(grey(image)[None]))
+        sharpness = F.max_pool2d(fine / (coarse + (0.5 / 255) ** 2), 3, 1, 1)
+        # What is flat has nothing to take back, and may hold faint detail.
+        weight = blur(self.focused * ramp(sharpness, *SOFT) * ramp(coarse.sqrt(), 0.3 / 255, 0.8 / 255), 0.8)
         if weight.is_cpu and weight.max() < 0.004:
             return result
         # The large picture is touched in whole rows, which is several times as quick as in squares.
@@ -43,35 +74,29 @@ class Focus(Step):
         return result
 
 
-def _softness(image: Tensor) -> Tensor:
-    """From 0 to 1, for each 2×2 pixels. What is flat has nothing to take back, and may hold faint detail."""
-    fine, coarse = (blur(F.avg_pool2d(x.mean(1), 2, ceil_mode=True), 1.5) for x in _slopes(grey(image)[None]))
-    sharpness = F.max_pool2d(fine / (coarse + (0.5 / 255) ** 2), 3, 1, 1)
-    return blur(ramp(sharpness, *SOFT) * ramp(coarse.sqrt(), 0.3 / 255, 0.8 / 255), 0.8)
+def _energy_of_differences(images: Tensor, order: int) -> Tensor:
+    """Around each 2×2 pixels. It is for each channel, since an orange date may be as bright as its ground."""
+    padded, middle = F.pad(images, [order // 2, order // 2 + 1] * 2, mode="replicate"), slice(order // 2, -order // 2)
+    energy = padded[..., middle].diff(order, 2).square_() + padded[:, :, middle].diff(order, 3).square_()
+    return blur(F.avg_pool2d(energy, 2, ceil_mode=True), 0.6)
 
 
-def focus_of(colour: Pixels) -> float:
-    """From 0 to 1. A shaken picture is sharp in one direction, so the softest direction counts."""
-    sides = [min(PATCH, size) for size in colour.shape[:2]]
-    tops, lefts = (
-        np.linspace(0, size - side, min(MOST_PATCHES, -(-size // side)), dtype=int)
-        for size, side in zip(colour.shape, sides, strict=False)
-    )
-    patches = [grey(to_tensor(colour[top : top + sides[0], left : left + sides[1]])) for top in tops for left in lefts]
-    fine, coarse = (
-        F.avg_pool2d(x, 12, ceil_mode=True).transpose(0, 1).flatten(1) for x in _slopes(torch.stack(patches))
-    )
-    textured = coarse >= coarse.quantile(0.6, 1, keepdim=True)
-    sharpness = (fine / (coarse + (1.5 / 255) ** 2)).where(textured, torch.nan).nanquantile(SHARPEST, 1)
-    return float(ramp(sharpness.min(), *FOCUSED))
+def _doubled(cells: Tensor, images: Tensor) -> Tensor:
+    return F.interpolate(cells, scale_factor=2, mode="bilinear")[..., : images.shape[2], : images.shape[3]]
 
 
-def _slopes(luma: Tensor) -> tuple[Tensor, Tensor]:
-    """The squares of the fine and the coarse slopes of [N, 1, H, W], in four directions."""
+def _made_of_steps(images: Tensor, edges: Tensor) -> Tensor:
+    """The picture that has the slopes of `images` at `edges` and none elsewhere, as nearly as any can.
 
-    def squared(x: Tensor) -> Tensor:
-        x = F.pad(x, (0, 1, 0, 1), mode="replicate")
-        here, right, below, beyond = x[..., :-1, :-1], x[..., :-1, 1:], x[..., 1:, :-1], x[..., 1:, 1:]
-        return torch.cat([right - here, below - here, 0.75 * (beyond - here), 0.75 * (below - right)], 1).square()
-
-    return squared(blur(luma, 0.45)), squared(blur(luma, 1.6))
+    This solves Poisson's equation by a Fourier transform, as in Pérez et al.'s editing of gradients.
+    """
+    height, width = images.shape[2:]
+    across = F.pad(images.diff(dim=3) * edges[..., 1:], (1, 1)).diff(dim=3)
+    divergence = across + F.pad(images.diff(dim=2) * edges[:, :, 1:], (0, 0, 1, 1)).diff(dim=2)
+    for axis in (2, 3):
+        divergence = torch.cat([divergence, divergence.flip(axis)], axis)
+    rows, columns = (torch.arange(count, device=images.device) * (math.pi / 2) for count in (2 * height, width + 1))
+    laplacian = -4 * ((rows / height).sin().square()[:, None] + (columns / width).sin().square())
+    spectrum = torch.fft.rfft2(divergence) / laplacian.where(laplacian < 0, -math.inf)
+    solution: Tensor = torch.fft.irfft2(spectrum, divergence.shape[2:])
+    return solution[..., :height, :width]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from redetail.imaging.jpeg import BLOCK, JpegTables
 from redetail.ops.pixels import Pixels, grey, to_tensor
-from redetail.restore.guards.step import Corner, Step
+from redetail.restore.guards.step import Corner, Source, Step
 
 EXAMINED = 1024  # the side of the part that is searched for older blocks
 PLAIN_BLOCKS = 2.0  # levels, as at quality 30 or so; fainter ones are in many a good original
@@ -23,7 +23,8 @@ _DCT = _DCT.float() / BLOCK**0.5
 
 
 class JpegBounds(Step):
-    def __init__(self, colour: Pixels, jpeg: JpegTables | None = None) -> None:
+    def __init__(self, source: Source) -> None:
+        colour, jpeg = source.colour, source.jpeg
         self._tables = jpeg
         if jpeg and was_coarser_before(colour, jpeg):
             self._tables = None

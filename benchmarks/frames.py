@@ -10,7 +10,7 @@ from PIL import Image
 from benchmarks.commands import collage, run_command
 from benchmarks.measuring import print_header, print_row
 
-SIZE, COUNTS = (160, 120), (20, 200)
+SIZE, COUNTS = (96, 72), (20, 200)
 
 
 def memory_by_count() -> None:

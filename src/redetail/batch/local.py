@@ -4,8 +4,9 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from redetail.batch.outcome import Outcome
-from redetail.batch.pipeline import Advance, OnPicture, Pipeline, Spooled
+from redetail.batch.pipeline import Pipeline
 from redetail.batch.plan import Job
+from redetail.batch.spooling import Advance, OnPicture, Spooled
 
 
 def run_locally(

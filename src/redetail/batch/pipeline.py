@@ -5,11 +5,11 @@
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import chain, islice
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,57 +19,23 @@ from redetail.batch.options import Options, extension_for, sizing_of
 from redetail.batch.origin import Origin, file_digest, in_place_of, shot_of
 from redetail.batch.outcome import Outcome, Status
 from redetail.batch.plan import Job, Layout, photos_in, plan
-from redetail.batch.relay import Relay
 from redetail.batch.scene import Scene
 from redetail.batch.sizes import check_resampling
+from redetail.batch.spooling import Advance, Decoded, OnPicture, Spooled, spool
 from redetail.errors import InputError, first_line
 from redetail.files import clear_leftovers, drafting
-from redetail.imaging.formats import Format, output_format
-from redetail.imaging.picture import Picture, Size
+from redetail.imaging.formats import output_format
+from redetail.imaging.picture import Size
 from redetail.imaging.read import Reel, open_reel
-from redetail.imaging.stamp import Stamp, read_stamp
-from redetail.imaging.write import Encoder, Encoding, check_fits, naming_write_failures
+from redetail.imaging.stamp import read_stamp
+from redetail.imaging.write import Encoding, check_fits, naming_write_failures
 from redetail.tasks import TASKS
 from redetail.weights.locate import locate
 
 if TYPE_CHECKING:
     from redetail.batch.restorer import Restorer, Work
 
-Advance = Callable[[float], None]  # hears each finished share of a file
-OnPicture = Callable[[int, int | None], None] | None
-
 _FAILURES = (InputError, OSError, MemoryError)  # of one file; the others go on
-
-
-@dataclass(frozen=True)
-class Decoded:
-    job: Job
-    reel: Reel
-    picture: Picture  # the first
-    rest: Iterator[Picture]
-    sizes: list[Size]  # of each result
-    format: Format
-    encoding: Encoding
-    origin: Origin
-    stamp: Stamp
-    notes: tuple[str, ...]
-
-    @property
-    def size(self) -> Size:
-        return self.sizes[0]
-
-
-@dataclass(frozen=True)
-class Spooled:
-    job: Job
-    outcome: Outcome
-    stamp: Stamp
-    encoders: list[Encoder]  # in the order of committing; the photo is last, since it marks the job as done
-    claims: ExitStack  # keeps other runs away from the drafts
-
-    def cancel(self) -> None:
-        for encoder in self.encoders:
-            encoder.cancel()
 
 
 class Pipeline:
@@ -125,22 +91,25 @@ class Pipeline:
         """`scene` is for a still that is one frame of a stream."""
         if isinstance(work, Outcome):
             return work
-        scene = scene if work.reel.kind == "still" else _scene_for(work.reel)
+        job, scene = work.job, scene if work.reel.kind == "still" else _scene_for(work.reel)
         with ExitStack() as claims:
             try:
-                with naming_write_failures(work.job.output):
-                    return self._restore(work, advance, on_picture, scene, claims)
+                with naming_write_failures(job.output):
+                    restorer, draft = self.restorer, claims.enter_context(drafting(job.output))
+                    is_done = not self._options.overwrite and work.origin.is_up_to_date(job.output, work.stamp)
+                    if is_done or self._reason_to_leave(job):  # by a run that we waited for
+                        return Outcome(input=job.input, output=job.output, status="skipped", model=self.model_name)
+                    return spool(work, restorer, draft, claims, advance, on_picture, scene)
             except _FAILURES as error:
-                return _failed(work.job, error)
+                return _failed(job, error)
 
     def start(self, decoded: Decoded, index: int, advance: Advance) -> "Work":
         """One picture of the file, for a preview. What a run measures on the first frame is measured there."""
         scene = _scene_for(decoded.reel)
         if scene and index and self._options.unfade:
             self.restorer.start(decoded.picture, scene=scene)
-        return self.restorer.start(
-            next(islice(decoded.reel, index, None)) if index else decoded.picture, advance, scene
-        )
+        picture = next(islice(decoded.reel, index, None)) if index else decoded.picture
+        return self.restorer.start(picture, advance, scene)
 
     def write(self, work: Spooled | Outcome) -> Outcome:
         if isinstance(work, Outcome):
@@ -168,11 +137,10 @@ class Pipeline:
         if reason := self._reason_to_leave(job):
             return Outcome(input=job.input, output=job.output, status="skipped", notes=(reason,))
         reel = open_reel(job.input, options.max_pixels)
-        if all(map(self._is_left_out, reel.sizes)):
+        left_out = [options.skip_larger and self._sizing.is_reached_by(size) for size in reel.sizes]
+        if all(left_out):
             return self._left_out(job, dry_run)
-        sizes = [size if self._is_left_out(size) else self._sizing.final(size, self.scale) for size in reel.sizes]
-        for size, final in zip(reel.sizes, sizes, strict=True):
-            check_resampling(job.input, size, self.scale, final, options.max_pixels)
+        sizes = [size if out else self._final(job, size) for size, out in zip(reel.sizes, left_out, strict=True)]
         format = reel.format if job.backup else output_format(job.output.suffix)
         if not format.is_written:
             raise InputError(f"{job.input}: redetail does not write {format.name}, so it cannot be replaced in place")
@@ -204,38 +172,7 @@ class Pipeline:
             notes.append(f"redetail does not write {reel.format.name}, so it became PNG")
         notes += filter(None, [self._sizing.stretch_note(min(reel.sizes), self.scale)])
         encoding = Encoding(options.quality, options.strip, stamp, self._sizing.dpi)
-        return Decoded(job, reel, picture, pictures, sizes, format, encoding, origin, stamp, tuple(notes))
-
-    def _restore(
-        self, decoded: Decoded, advance: Advance, on_picture: OnPicture, scene: Scene | None, claims: ExitStack
-    ) -> Spooled | Outcome:
-        job, stamp, restorer, count = decoded.job, decoded.stamp, self.restorer, len(decoded.reel)
-        outcome = Outcome(input=job.input, output=job.output, status="done", model=self.model_name)
-        draft = claims.enter_context(drafting(job.output))
-        is_done = not self._options.overwrite and decoded.origin.is_up_to_date(job.output, stamp)
-        if is_done or self._reason_to_leave(job):  # by a run that we waited for
-            return replace(outcome, status="skipped")
-
-        encoder, maps = (
-            claims.enter_context(Encoder(job.output, draft, decoded.encoding, decoded.reel, decoded.format)),
-            [],
-        )
-        outcome, pictures = replace(outcome, notes=decoded.notes), chain([decoded.picture], decoded.rest)
-        with Relay() as relay:
-            for number, (picture, size) in enumerate(zip(pictures, decoded.sizes, strict=True), 1):
-                if on_picture:
-                    on_picture(number, count)
-                with _share(advance, 1 / count) as advance_picture:
-                    if self._is_left_out(picture.size):
-                        relay.feed(partial(encoder.add, picture), [picture.pixels])
-                        continue
-                    work = restorer.start(picture, advance_picture, scene)
-                    relay.feed(partial(encoder.add, work.picture, size=size), work.strips())
-                outcome = work.reported(outcome)
-                if outcome.pictures == 1:
-                    drawings = (job.match_map, work.help_map), (job.dust_map, work.dust_map)
-                    maps = [_spooled_map(path, draw(), stamp, claims) for path, draw in drawings if path]
-        return Spooled(job, outcome, stamp, [*maps, encoder], claims.pop_all())
+        return Decoded(job, reel, picture, pictures, sizes, left_out, format, encoding, origin, stamp, tuple(notes))
 
     def _may_overwrite(self, job: Job, path: Path) -> bool:
         return (self._options.overwrite and path not in job.doubtful) or bool(job.backup and path == job.output)
@@ -249,8 +186,10 @@ class Pipeline:
         is_done = (old := read_stamp(job.input)) and self._options.task in old.in_place
         return f"{self._options.task} has replaced it already" if is_done else None
 
-    def _is_left_out(self, size: Size) -> bool:
-        return self._options.skip_larger and self._sizing.is_reached_by(size)
+    def _final(self, job: Job, size: Size) -> Size:
+        final = self._sizing.final(size, self.scale)
+        check_resampling(job.input, size, self.scale, final, self._options.max_pixels)
+        return final
 
     def _left_out(self, job: Job, dry_run: bool) -> Outcome:
         notes = ("it reaches that size already",)
@@ -268,28 +207,6 @@ class Pipeline:
 
 def _scene_for(reel: Reel) -> Scene | None:
     return Scene() if reel.kind in ("animation", "stream") else None
-
-
-def _spooled_map(path: Path, picture: Picture, stamp: Stamp, claims: ExitStack) -> Encoder:
-    draft = claims.enter_context(drafting(path))
-    encoder = claims.enter_context(Encoder(path, draft, Encoding(stamp=replace(stamp, aid=True))))
-    encoder.add(picture, [picture.pixels])
-    return encoder
-
-
-@contextmanager
-def _share(advance: Advance, whole: float) -> Iterator[Advance]:
-    """Of one picture among a file's. It counts in full at the end, though a still frame takes no work."""
-    left = 1.0
-
-    def advance_part(share: float) -> None:
-        nonlocal left
-        left -= share
-        advance(share * whole)
-
-    yield advance_part
-    if left > 1e-6:
-        advance_part(left)
 
 
 def _failed(job: Job, error: Exception) -> Outcome:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from redetail.batch.outcome import Outcome
-from redetail.batch.pipeline import Advance, OnPicture, Pipeline, Spooled
+from redetail.batch.pipeline import Pipeline
 from redetail.batch.plan import Job
 from redetail.batch.scene import Scene
+from redetail.batch.spooling import Advance, OnPicture, Spooled
 from redetail.errors import InputError, first_line, require
 from redetail.files import discard
 from redetail.imaging.folders import is_folder, is_pipe

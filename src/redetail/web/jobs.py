@@ -11,8 +11,9 @@ from typing import Any, Literal
 from redetail.batch import plan
 from redetail.batch.options import Options, extension_for
 from redetail.batch.outcome import Outcome
-from redetail.batch.pipeline import Decoded, Pipeline, Spooled
+from redetail.batch.pipeline import Pipeline
 from redetail.batch.preview import previewed
+from redetail.batch.spooling import Decoded, Spooled
 from redetail.errors import InputError
 from redetail.imaging.read import open_reel
 from redetail.imaging.write import Encoding, write_picture

@@ -129,10 +129,11 @@ def test_a_sequence_that_is_cut_short_is_refused(tmp_path, suffix, kept):
         list(open_reel(path))
 
 
-def test_a_tiff_that_is_cut_after_its_first_page_says_so(tmp_path):
+def test_a_tiff_that_is_cut_after_its_first_page_is_refused(tmp_path):
     whole = animation(path := tmp_path / "a.tif", [photo(), photo(left=9)]).read_bytes()
     path.write_bytes(whole[: len(whole) // 2])
-    assert "further page" in read_picture(path).notes[0]
+    with pytest.raises(InputError, match="last pages are missing"):
+        open_reel(path)
 
 
 def test_what_cannot_hold_or_take_a_sequence_says_so(tmp_path, monkeypatch):

@@ -65,7 +65,7 @@ def _full_size_pages(tiff: TiffFile) -> list[TiffPage]:
     pages = [page.aspage() for page in tiff.pages]
     if not pages:
         raise EOFError("its directory is missing")
-    if len(pages) > 1 and _leads_nowhere(pages[-1]):
+    if Tiff.of(cast("BinaryIO", tiff.filehandle)).after(pages[-1].offset) >= tiff.filehandle.size:
         raise EOFError("its last pages are missing")
     full_size = [page for page in pages if not page.subfiletype & 0b101]  # neither a reduced copy nor a mask
     if not full_size and pages[0].subifds:
@@ -73,12 +73,6 @@ def _full_size_pages(tiff: TiffFile) -> list[TiffPage]:
     if pages[0].imagedepth > 1 or (tiff.imagej_metadata or {}).get("images", 1) > len(pages):
         raise InputError("its slices are not stored as pages, which redetail needs; save them as single files")
     return full_size or pages[:1]
-
-
-def _leads_nowhere(page: TiffPage) -> bool:
-    """Whether the next page would lie past the end. After a single page, some writers leave that number unset."""
-    file = page.parent.filehandle
-    return Tiff.of(cast("BinaryIO", file)).after(page.offset) >= file.size
 
 
 def _checked_size(page: TiffPage) -> Size:
@@ -96,7 +90,6 @@ def _checked_size(page: TiffPage) -> Size:
 def _decode(source: Source, page: TiffPage, tags: Directory, first_page: Directory) -> Picture:
     image = _image_of(source, page)
     notes = [f"its {what} were left out" for tag, what in _LEFT_OUT.items() if tag in page.tags]
-    notes += ["it names a further page that is missing, and may be cut short"] * _leads_nowhere(page)
     spare = page.extrasamples[:1] == (EXTRASAMPLE.UNSPECIFIED,)  # such as a scanner's infrared
     if spare or (page.photometric == PHOTOMETRIC.YCBCR and not page.extrasamples):  # to which libvips adds alpha
         image = image[: 3 if page.photometric == PHOTOMETRIC.YCBCR else image.bands - len(page.extrasamples)]

@@ -6,6 +6,7 @@ from PIL import Image
 
 import redetail
 from redetail.imaging.stamp import read_stamp
+from redetail.prints.fading import Curves
 from tests.batch.mixed import counts
 from tests.helpers import difference, photo, save
 
@@ -38,7 +39,7 @@ def test_a_mask_works_when_enlarging_and_in_a_preview(upscale, plain_x2, scan, t
     upscale(scan, "--mask", tmp_path / "absent.png").refused(1, "absent.png", "No such file")
 
 
-def test_an_animation_is_unfaded_by_one_curve(upscale, tmp_path):
+def test_an_animation_is_unfaded_by_one_curve(upscale, plain_x2, tmp_path):
     first = (photo(48, 64) * (0.5, 0.4, 0.3) + (100, 80, 60)).astype(np.uint8)
     second = first[::-1].copy()  # so that nothing is carried over
     second[:16] = 30
@@ -46,4 +47,6 @@ def test_an_animation_is_unfaded_by_one_curve(upscale, tmp_path):
     upscale(tmp_path / "a.webp", "--unfade")
     with Image.open(tmp_path / "a_x2.webp") as result:
         frames = [np.array(result.seek(number) or result.convert("RGB")) for number in (0, 1)]
-    assert frames[0].std() > 1.3 * first.std() and difference(frames[0][:50], frames[1][::-1][:50]).max() <= 1
+    unfaded = Curves.of(first).apply(first)
+    assert difference(unfaded, first).mean() > 20 and np.array_equal(frames[0], redetail.load(plain_x2)(unfaded))
+    assert difference(frames[0][:50], frames[1][::-1][:50]).max() <= 1

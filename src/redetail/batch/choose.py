@@ -45,7 +45,7 @@ def companions(card: Card, scale: int, blends: bool = False, calls_blender: bool
     """The names of the bundled models that may have a part in the result."""
     if blends:
         return [card.companions.enlarger, *companions(catalogue()[card.companions.enlarger].card, scale)]
-    return list(filter(None, [calls_blender and card.companions.references, alpha_companion(card, scale)]))
+    return list(filter(None, [card.companions.references if calls_blender else None, alpha_companion(card, scale)]))
 
 
 def check_scale(name: str, scale: int, options: Options) -> None:

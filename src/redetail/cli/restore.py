@@ -135,10 +135,10 @@ def _restore(
     has_more = as_json or options.match_map or options.dust_map
     require(not (is_piped and has_more), "the pipe carries the picture alone; give -o a file")
     with progress_bar() as bar:
-        line = ProgressLine(bar, options.task, lambda: not ray and _could_be_faster(options))
+        progress = ProgressLine(bar, options.task, lambda: not ray and _could_be_faster(options))
         outcomes = restore_folder(
             paths, target, options, dry_run=dry_run, shard=(int(part[1]), int(part[2])), ray=ray, workers=workers,
-            on_progress=line.show_share, on_picture=line.show_picture,
+            on_progress=progress.show_share, on_picture=progress.show_picture,
             on_outcome=lambda outcome: bar.console.print(text) if (text := _describe(outcome)) else None,
         )  # fmt: skip
     counts: Counter[str] = Counter(outcome.status for outcome in outcomes)

@@ -151,3 +151,9 @@ def test_a_folder_that_is_its_own_reference_resumes(cli, photos):
         {"done": 2},
         {"skipped": 2, "ignored": 2},
     ]
+
+
+def test_a_photo_in_its_own_bursts_folder_is_not_its_own_reference(cli, photos):
+    for given, names in ((photos, ["b.png"]), (photos / "a.jpg", ["a.jpg"])):
+        (file,) = cli("denoise", photos / "a.jpg", "--ref", given, "--json").json["files"]
+        assert [Path(name).name for name, _ in file["helped_by"]] == names

@@ -15,6 +15,7 @@ from redetail.batch.mending import mended
 from redetail.batch.options import Options
 from redetail.batch.origin import file_digest
 from redetail.batch.outcome import Outcome
+from redetail.batch.plan import identity
 from redetail.batch.scene import Scene
 from redetail.errors import InputError
 from redetail.imaging.picture import Picture, Pixels
@@ -53,6 +54,8 @@ class Restorer:
         if problems and not self._references:
             raise InputError(problems[0])
         self._notes += [f"warning: {problem}" for problem in problems]
+        named = set(map(Path, options.ref))
+        self._in_folders = {identity(path): str(path) for path in references if path not in named}
 
     def digests(self) -> list[str]:
         """Of its weights, and of those that work beside it."""
@@ -63,8 +66,12 @@ class Restorer:
         return [own, *(file_digest(locate(name)) for name in beside)]
 
     def start(
-        self, picture: Picture, advance: Callable[[float], None] = lambda share: None, scene: Scene | None = None
-    ) -> "Work":
+        self, picture: Picture, advance: Callable[[float], None] = lambda share: None, scene: Scene | None = None,
+        path: Path | None = None,
+    ) -> "Work":  # fmt: skip
+        """A photo at a `path` in its own burst's folder is not one of its references."""
+        own = path and self._in_folders.get(identity(path))
+        references = [reference for reference in self._references if reference.name != own] or self._references
         options = self._options
         picture = replace(picture, alpha="data") if options.alpha == "data" else picture
         if options.wrap and not any(picture.wraps):  # a sphere's top and bottom never meet
@@ -72,7 +79,7 @@ class Restorer:
         if scene:
             scene.move_on(picture)
         picture, dust = self.mended(picture, scene)
-        restoration = start(self.model, picture, options.tile, self._references, advance, strength=options.strength)
+        restoration = start(self.model, picture, options.tile, references, advance, strength=options.strength)
         restoration.notes[:0] = self._notes
         return Work(picture, restoration, dust, scene)
 

@@ -75,7 +75,7 @@ def spool(
                 if decoded.left_out[index]:
                     relay.feed(partial(encoder.add, picture), [picture.pixels])
                     continue
-                work = restorer.start(picture, advance_picture, scene)
+                work = restorer.start(picture, advance_picture, scene, job.input)
                 relay.feed(partial(encoder.add, work.picture, size=decoded.sizes[index]), work.strips())
             outcome = work.reported(outcome)
             if outcome.pictures == 1:

@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from redetail.ops.pixels import ramp
-from redetail.prints.networks import DustNetworks
+from redetail.prints.networks import FINDER_WIDTHS, DustNetworks, detail
 from redetail.train.optimiser import Muon
 from scripts.dust.marks import sheet
 from scripts.dust.scans import Scanner
@@ -29,7 +29,7 @@ DATA = (
     "(CC BY-SA 3.0 or 4.0, CC BY 4.0), Pop!_OS (Unsplash License, CC BY-SA 4.0) and Budgie (CC0); portraits gathered "
     "in cjdowner/interfaces (CC0); David Revoy's Pepper&Carrot (CC BY 4.0); generated marks, stars, wires and text"
 )
-MUON_RATE, ADAM_RATE = 0.006, 0.002
+MUON_RATE, ADAM_RATE = 0.007, 0.002
 AVERAGED_STEPS = 100
 
 
@@ -54,8 +54,7 @@ def draw_banks(folder: Path, crops: int, workers: int) -> tuple[Tensor, Tensor]:
 def finding_loss(odds: Tensor, clean: Tensor, change: Tensor) -> Tensor:
     """Each mistake weighs what it would cost: a mark that stays, or true detail that is filled."""
     marked = ramp(change, 0.02, 0.05)
-    detail = (clean - F.avg_pool2d(clean, 5, 1, 2, count_include_pad=False)).abs().mean(1, keepdim=True)
-    missed, mistaken = marked * (1 + 8 * change), (1 - marked) * (1 + 30 * detail)
+    missed, mistaken = marked * (0.5 + 10 * change), (1 - marked) * (1 + 25 * detail(clean).abs().mean(1, keepdim=True))
     return (missed * F.softplus(-odds) + mistaken * F.softplus(odds)).mean()
 
 
@@ -69,25 +68,24 @@ def train(flags: argparse.Namespace) -> None:
     end = time.monotonic() + flags.seconds
     banks = draw_banks(flags.data, flags.crops, flags.workers)  # before CUDA starts, since the workers may fork
     torch.manual_seed(0)
+    torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     scanner = Scanner(*(bank.to(device) for bank in banks), flags.batch, flags.side)
-    networks = DustNetworks().to(device, memory_format=torch.channels_last)
-    torch.nn.init.constant_(networks.finder[-1].bias, -4)
-    torch.nn.init.zeros_(networks.filler[-1].weight)
+    networks = DustNetworks(flags.widths).to(device, memory_format=torch.channels_last)
+    torch.nn.init.constant_(networks.finder[-2].bias, -4)
+    torch.nn.init.zeros_(networks.filler[-2].weight)
     if flags.init:
         networks.load_state_dict(load_file(flags.init))
     average = torch.optim.swa_utils.AveragedModel(networks).module
-    matrices = {
-        name: weight for name, weight in networks.named_parameters() if min(weight.shape[:2]) >= 16 < weight[0].numel()
-    }
+    matrices = {name: weight for name, weight in networks.named_parameters() if weight.ndim > 1 and len(weight) > 12}
     others = [weight for name, weight in networks.named_parameters() if name not in matrices]
     optimisers = {Muon(matrices, MUON_RATE, 0.1): MUON_RATE, torch.optim.Adam(others): ADAM_RATE}
 
     start, step, reported, losses = time.monotonic(), 0, 0, torch.zeros(2, device=device)
     while (progress := (time.monotonic() - start) / max(1, end - start)) < 1:
         scan, clean, change = scanner()
-        holes = scanner.holes(max(1, flags.batch // 4))
+        holes = scanner.holes(max(1, flags.batch // 6))
         with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
             odds, filled = networks.find(scan), networks.fill(clean[: len(holes)], holes)
         errors = ((filled - clean[: len(holes)]).square() + 0.02**2).sqrt() * holes
@@ -118,6 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, required=True, help="of the whole run")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--init", type=Path, help="weights to start from")
+    parser.add_argument("--widths", type=int, nargs=4, default=FINDER_WIDTHS, help="of the finder's levels")
     parser.add_argument("--batch", type=int, default=48)
     parser.add_argument("--side", type=int, default=160, help="of a scan; a multiple of 16, up to 192")
     parser.add_argument("--crops", type=int, default=12, help="how many scenes are cut from each picture")

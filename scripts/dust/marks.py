@@ -101,9 +101,9 @@ def _crack(pen: Pen, size: float, random: RandomState) -> None:
 
 # How to draw one mark, and the fewest and most on a sheet.
 SPOTS: list[tuple[Callable[[Pen, float, RandomState], None], tuple[int, int]]] = [
-    (_speck, (3, 90)), (_speck, (10, 60)), (_lint, (4, 120)),
+    (_speck, (6, 160)), (_speck, (20, 110)), (_lint, (8, 180)),
 ]  # fmt: skip
-LINES = [(_scratch, (1, 7)), (_scratch, (2, 5)), (_hair, (1, 8)), (_crack, (1, 7))]
+LINES = [(_scratch, (2, 12)), (_scratch, (3, 9)), (_hair, (2, 12)), (_crack, (1, 9))]
 
 
 def sheet(number: int) -> NDArray[np.uint8]:

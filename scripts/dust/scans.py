@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.ops.pixels import grey, quantise
+from redetail.prints.pieces import folded, grown
 
 UNMARKED = 0.2  # the share of scans with no marks at all
 
@@ -23,7 +24,7 @@ class Scanner:
         self._warmth = torch.tensor([0.5, 0, -0.9], device=self._device).view(3, 1, 1)
 
     def __call__(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The scan, the same scan without its marks, and how much the marks changed each pixel."""
+        """The scan, the same without marks or compression, and how much the marks changed each pixel."""
         faded = self._chance(0.35)
         black, loss = (faded * (self._uniform(0, 0.2) + self._uniform(0, 0.15, 3)) for _ in range(2))
         printed = self._printed(self._crops(self._scenes, self._indices(len(self._scenes))))
@@ -41,15 +42,14 @@ class Scanner:
         both = both.lerp(_blurred(both.flatten(0, 1)).view_as(both), softness)
         both = both.lerp(grey(both), self._chance(0.12))
         change = (both[0] - both[1]).abs().mean(1, keepdim=True)
-        both = both + self._grain(0.3, 0.04)
-        both = quantise(both.lerp(self._jpeg(both), self._chance(0.45)))
-        return both[0], both[1], change
+        scan, clean = both + self._grain(0.3, 0.04)
+        return quantise(scan.lerp(self._jpeg(scan), self._chance(0.4))), clean.clamp(0, 1), change
 
     def holes(self, count: int) -> Tensor:
         """Masks as the finder or a brush would make them."""
-        layers = sum(self._crops(self._sheets, self._indices(len(self._sheets))) for _ in range(4))
-        thin = (layers[:count] > 0.1).float()
-        wider, wide = F.max_pool2d(thin, 3, 1, 1), F.max_pool2d(thin, 9, 1, 4)
+        layers = self._crops(self._sheets, self._indices(len(self._sheets)))
+        thin = (layers[: 4 * count].unflatten(0, (count, -1)).sum(1) > 0.1).float()
+        wider, wide = grown(thin, 1), grown(thin, 4)
         return thin.lerp(wider, self._chance(0.5)[:count]).lerp(wide, self._chance(0.15)[:count])
 
     def _printed(self, scene: Tensor) -> Tensor:
@@ -85,8 +85,7 @@ class Scanner:
             return (self._cosines.T @ spectra @ self._cosines).transpose(-2, -3).reshape(planes.shape)
 
         luma = grey(images)
-        chroma = rounded(F.avg_pool2d((images - luma).flatten(0, 1), 2).unflatten(0, (2, -1)))
-        chroma = F.interpolate(chroma.flatten(0, 1), scale_factor=2, mode="bilinear").view_as(images)
+        chroma = F.interpolate(rounded(F.avg_pool2d(images - luma, 2)), scale_factor=2, mode="bilinear")
         return rounded(luma) + chroma - grey(chroma)
 
     def _crops(self, bank: Tensor, indices: Tensor) -> Tensor:
@@ -107,5 +106,4 @@ class Scanner:
 
 
 def _blurred(images: Tensor) -> Tensor:
-    """By the kernel 1, 2, 1 along each axis."""
-    return F.avg_pool2d(F.avg_pool2d(F.pad(images, (1, 1, 1, 1), mode="replicate"), 2, 1), 2, 1)
+    return images.lerp(folded(images, 1, torch.add) / 9, 0.8)

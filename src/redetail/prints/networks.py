@@ -1,5 +1,6 @@
 """Two small U-Nets: one finds marks, and one fills holes. `python -m scripts.dust` trains both."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
@@ -9,7 +10,9 @@ from torch import Tensor, nn
 
 from redetail.ops.pixels import grey
 from redetail.prints import WEIGHTS
-from redetail.prints.pieces import grown
+from redetail.prints.pieces import folded, grown
+
+FINDER_WIDTHS = (32, 40, 64, 64)  # of the bundled weights
 
 
 class Block(nn.Module):
@@ -35,22 +38,24 @@ class Level(nn.Module):
 
 
 def u_net(inputs: int, outputs: int, *widths: int) -> nn.Sequential:
+    """It works at half the resolution and less, which is several times quicker."""
     return nn.Sequential(
-        nn.Conv2d(inputs, widths[0], 3, padding=1),
+        nn.Conv2d(inputs, widths[0], 4, 2, 1),
         nn.ReLU(inplace=True),
         Level(*widths),
         Block(widths[0]),
-        nn.Conv2d(widths[0], outputs, 1),
+        nn.Conv2d(widths[0], 4 * outputs, 1),
+        nn.PixelShuffle(2),
     )
 
 
 class DustNetworks(nn.Module):
     """Images are [N, 3, H, W] in 0..1, and masks are [N, 1, H, W]."""
 
-    def __init__(self) -> None:
+    def __init__(self, finder_widths: Sequence[int] = FINDER_WIDTHS) -> None:
         super().__init__()
-        self.finder = u_net(8, 1, 16, 32, 48, 64, 64)
-        self.filler = u_net(7, 3, 16, 32, 48)
+        self.finder = u_net(8, 1, *finder_widths)
+        self.filler = u_net(7, 3, 32, 32, 48)
 
     def find(self, image: Tensor) -> Tensor:
         """The log odds that a pixel is better filled than kept."""
@@ -72,10 +77,14 @@ def trained(device: torch.device) -> DustNetworks:
     return networks.to(device, torch.float32, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
+def detail(image: Tensor) -> Tensor:
+    """How each pixel differs from the mean of the 5×5 round it."""
+    return image - folded(image, 2, torch.add) / 25
+
+
 def _inputs(image: Tensor, *more: Tensor) -> Tensor:
     """The picture and its fine detail, each with values of about 1."""
-    around = F.avg_pool2d(image, 5, 1, 2, count_include_pad=False)
-    return torch.cat([3 * (image - 0.5), 8 * (image - around), *more], 1).contiguous(memory_format=torch.channels_last)
+    return torch.cat([3 * (image - 0.5), 8 * detail(image), *more], 1).contiguous(memory_format=torch.channels_last)
 
 
 def _spread(image: Tensor, known: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Ways to look at a large scan without holding all of it as floats."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -54,9 +54,13 @@ def reduced(pixels: NDArray[Any], factor: int, without: Mask | None = None) -> P
     return torch.cat(strips, 1).permute(1, 2, 0).numpy()
 
 
-def grown(x: Tensor, reach: int) -> Tensor:
-    """The largest value within `reach` pixels, of [..., C, H, W]."""
+def folded(x: Tensor, reach: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Combine all values within `reach` pixels, of [..., C, H, W]. On a CPU, torch's pooling is many times slower."""
     x = F.pad(x, (reach,) * 4, mode="replicate")
-    for axis in (-2, -1):  # on a CPU this is many times quicker than max_pool2d
-        x = reduce(torch.maximum, (x.narrow(axis, at, x.shape[axis] - 2 * reach) for at in range(2 * reach + 1)))
+    for axis in (-2, -1):
+        x = reduce(combine, (x.narrow(axis, at, x.shape[axis] - 2 * reach) for at in range(2 * reach + 1)))
     return x
+
+
+def grown(x: Tensor, reach: int) -> Tensor:
+    return folded(x, reach, torch.maximum)

@@ -12,7 +12,7 @@ import redetail
 from redetail.imaging.picture import Picture
 from redetail.imaging.read import read_picture
 from redetail.ops.pixels import to_tensor
-from redetail.restore.guards.jpeg_bounds import JpegBounds, was_coarser_before
+from redetail.restore.guards.jpeg_bounds import JpegBounds, coarser_before
 from redetail.restore.guards.step import Source
 from redetail.restore.model import start
 from tests.helpers import decibels, photo
@@ -42,7 +42,7 @@ def test_a_coarse_jpeg_that_was_cropped_and_saved_finely_is_still_repaired():
     pixels, tables = as_jpeg(as_jpeg(truth, quality=20)[0][3:, 2:], quality=97)
     run = start(load("atd-tiny-dejpeg"), Picture(pixels, jpeg=tables))
     assert decibels(run.result(), truth[3:, 2:]) > decibels(pixels, truth[3:, 2:]) + 0.5 and "earlier" in run.notes[0]
-    assert not was_coarser_before(*as_jpeg(truth, quality=20)) and not was_coarser_before(*as_jpeg(truth, quality=92))
+    assert not coarser_before(*as_jpeg(truth, quality=20)) and not coarser_before(*as_jpeg(truth, quality=92))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

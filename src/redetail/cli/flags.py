@@ -9,8 +9,6 @@ from typer import Option
 
 from redetail.errors import UsageError, require
 
-CLEAN_MODEL = "atd-tiny-x4"  # what `export` and `inspect` take by default, as `redetail.load` does
-
 Model = Annotated[
     str | None, Option("-m", "--model", "-n", help="A name from `redetail models`, a file, or hf://owner/repo/file.")
 ]

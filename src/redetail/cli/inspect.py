@@ -28,17 +28,18 @@ def inspect(
 ) -> None:
     """Draw what a model sees in a photo, or describe it."""
     from redetail.cli.display import print_json, print_table
-    from redetail.imaging.read import read_colour
+    from redetail.imaging.read import read_picture
+    from redetail.imaging.spaces import WorkingSpace
     from redetail.imaging.write import write_aid
     from redetail.inspection.describe import describe
     from redetail.inspection.dictionary import draw_dictionary
     from redetail.inspection.matches import draw_matches
     from redetail.restore.model import check_references, load
-    from redetail.tasks import REFERENCE_MODEL
+    from redetail.tasks import GENERAL_MODEL, REFERENCE_MODEL
 
     if photo and not model and photo.suffix in (".pth", ".safetensors"):
         photo, model = None, str(photo)
-    name = model or (REFERENCE_MODEL if ref else flags.CLEAN_MODEL)
+    name = model or (REFERENCE_MODEL if ref else GENERAL_MODEL)
     if photo is None:
         sides = flags.pair(size, "--size takes WxH, such as 1280x640")
         require(0 < min(sides) <= max(sides) <= 20_000, f"--size must lie in 1..20,000 each way, not {size!r}")
@@ -50,9 +51,9 @@ def inspect(
         )
         check_references(loaded, len(ref or ()))
         require(not folder.is_file(), f"{folder}: it is a file, where a folder is needed; choose another")
-        pixels = read_colour(photo)
+        space = WorkingSpace.of(picture := read_picture(photo))
+        pixels, *photos = (space.encode(each).colour for each in (picture, *map(read_picture, ref or ())))
         if ref:
-            photos = [read_colour(path) for path in ref]
             facts, drawings = draw_matches(loaded.network, pixels, photos, loaded.scale)
         else:
             facts, drawings = draw_dictionary(loaded.network, pixels, layer, entry, flags.place(at))

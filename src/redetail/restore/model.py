@@ -1,7 +1,6 @@
 """`redetail.load`, and the model that it gives."""
 
 import os
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,8 +30,6 @@ from redetail.weights.other_architectures import OtherNetwork
 from redetail.weights.reading import read_checkpoint
 
 MATCHING = 0.5  # the share of a photo's progress that finding its matches counts for
-
-_OPENING = threading.Lock()
 
 
 @dataclass(repr=False, eq=False)
@@ -162,9 +159,9 @@ class Loader:
 
     def open(self, name: str | os.PathLike[str], scale: int | None = None, group_size: int | None = None) -> Model:
         """A model that lacks that scale keeps its own."""
-        with _OPENING, torch.inference_mode(False):  # parameters made in inference mode could not be packed or trained
-            if (key := (name, scale, group_size)) not in self._opened:
-                self._opened[key] = self._read(name, scale, group_size)
+        if (key := (name, scale, group_size)) not in self._opened:
+            with torch.inference_mode(False):  # parameters made in inference mode could not be packed or trained
+                self._opened.setdefault(key, self._read(name, scale, group_size))  # another thread may have been first
         return self._opened[key]
 
     def _read(self, name: str | os.PathLike[str], wanted: int | None, group_size: int | None) -> Model:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,6 +13,7 @@ from redetail.restore.guards.step import Corner, Source, Step
 
 EXAMINED = 1024  # the side of the part that is searched for older blocks
 PLAIN_BLOCKS = 2.0  # levels, as at quality 30 or so; fainter ones are in many a good original
+UNEXPLAINED = (0.85, 1.15)  # times the blocks that the tables explain: between these, the bounds are lifted
 REACH = 0.5  # of a step: rounding moved no coefficient farther
 NETWORK_ERROR = 3.0  # levels; steps much finer than a network's own error are better left alone
 DOUBT = 0.6  # of a step: a block that the network would move this far on average is trusted by half
@@ -25,16 +27,15 @@ _DCT = _DCT.float() / BLOCK**0.5
 class JpegBounds(Step):
     def __init__(self, source: Source) -> None:
         colour, jpeg = source.colour, source.jpeg
-        self._tables = jpeg
-        if jpeg and was_coarser_before(colour, jpeg):
-            self._tables = None
+        self._tables, self._lifted = jpeg, coarser_before(colour, jpeg) if jpeg else 1.0
+        if jpeg and self._lifted > 0.5:
             self.note = "it shows the blocks of an earlier, coarser JPEG, so its own tables did not limit the repair"
         to_planes = _TO_YCBCR if colour.shape[2] == 3 else torch.ones(1, 1)
         steps = [torch.from_numpy(table) for table in jpeg.steps[: len(to_planes)]] if jpeg else []
         self._matrices = [_DCT, to_planes, to_planes.inverse(), *steps]
 
     def after(self, result: Tensor, image: Tensor, corner: Corner) -> Tensor:
-        if (tables := self._tables) is None:
+        if (tables := self._tables) is None or self._lifted == 1:
             return result
         self._matrices = [matrix.to(image.device) for matrix in self._matrices]
         dct, to_planes, from_planes, *steps = self._matrices
@@ -43,15 +44,17 @@ class JpegBounds(Step):
         allowed = torch.zeros_like(changes)
         for index, (table, sampling) in enumerate(zip(steps, tables.sampling, strict=False)):
             allowed[index] = _bounded_plane(changes[index], dct, table, sampling, start)
-        return image + torch.einsum("cp,phw->chw", from_planes, allowed) / 255
+        return (image + torch.einsum("cp,phw->chw", from_planes, allowed) / 255).lerp_(result, self._lifted)
 
 
-def was_coarser_before(colour: Pixels, tables: JpegTables) -> bool:
-    """Whether it shows blocks that its tables cannot explain: a coarse JPEG was saved again, and they bound nothing."""
+def coarser_before(colour: Pixels, tables: JpegTables) -> float:
+    """From 0 to 1, how plainly it shows blocks that its tables cannot explain: a coarse JPEG was saved again."""
     top, left = (max(0, side - EXAMINED) // 2 for side in colour.shape[:2])
     levels = 255 * grey(to_tensor(colour[top : top + EXAMINED, left : left + EXAMINED]))[0]
     explained = max(PLAIN_BLOCKS, 0.3 + 0.08 * float(tables.steps[0].mean()))
-    return min(levels.shape) >= 12 * BLOCK and min(_blockiness(levels), _blockiness(levels.T)) > explained
+    if min(levels.shape) < 12 * BLOCK:
+        return 0.0
+    return float(np.interp(min(_blockiness(levels), _blockiness(levels.T)) / explained, UNEXPLAINED, (0, 1)))
 
 
 def _blockiness(levels: Tensor) -> float:

@@ -64,7 +64,7 @@ def read_stamp(path: Path) -> Stamp | None:
         return None
     if not found:
         return None
-    values = defaultdict(str, (field.split("=") for field in found["fields"].decode().split()))
+    values = defaultdict(str, re.findall(r"(\w+)=(\S*)", found["fields"].decode()))
     needs, in_place = (tuple(filter(None, values[key].split("."))) for key in ("needs", "in_place"))
     digests = values["name"], values["input"], values["settings"], values["shot"]
     return Stamp(*digests, needs, in_place, bool(values["aid"]), int(found["version"]))

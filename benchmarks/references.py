@@ -7,7 +7,7 @@ python -m benchmarks.references PAIRS [CASE...]
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
@@ -15,7 +15,7 @@ from statistics import fmean
 
 import numpy as np
 from numpy.random import RandomState
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 import redetail
 from benchmarks.commands import SAMPLE
@@ -23,6 +23,7 @@ from benchmarks.measuring import print_header, print_row
 from redetail.degrade.steps import reduce
 from redetail.evaluate.kinds import kinds
 from redetail.evaluate.protocols import Protocol
+from redetail.metrics import psnr
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.tasks import GENERAL_MODEL, TASKS
 
@@ -53,9 +54,13 @@ def small_copy(picture: Picture, scale: int, damaged: bool, random: RandomState)
         (picture.width // scale, picture.height // scale)
     )
     noisy = (np.array(small) + random.normal(0, 5, (small.height, small.width, 3))).round().clip(0, 255)
+    return np.array(saved(Image.fromarray(noisy.astype(np.uint8)).filter(ImageFilter.UnsharpMask(1, 50, 0)), 75))
+
+
+def saved(picture: Picture, quality: int) -> Picture:
     file = BytesIO()
-    Image.fromarray(noisy.astype(np.uint8)).filter(ImageFilter.UnsharpMask(1, 50, 0)).save(file, "JPEG", quality=75)
-    return np.array(Image.open(file))
+    picture.save(file, "JPEG", quality=quality)
+    return Image.open(file)
 
 
 def with_patch(picture: Picture, number: int) -> Picture:
@@ -72,18 +77,18 @@ def frame_of(picture: Picture, number: int, random: RandomState) -> Picture:
     return picture.crop((MARGIN, MARGIN, picture.width - MARGIN, picture.height - MARGIN))
 
 
-def noisy(picture: Picture, scale: int, random: RandomState) -> np.ndarray:
+def noisy(picture: Picture, scale: int, random: RandomState, sigma: float = 14) -> np.ndarray:
     small = small_copy(picture, scale, False, random)
-    return (small + random.normal(0, 14, small.shape)).round().clip(0, 255).astype(np.uint8)
+    return (small + random.normal(0, sigma, small.shape)).round().clip(0, 255).astype(np.uint8)
 
 
 def blurred(picture: Picture, random: RandomState) -> np.ndarray:
     return to_pixels(BLURS[random.randint(2)](to_tensor(np.array(picture)), 1, random))
 
 
-def burst(scene: Scene, scale: int) -> Shots:
+def burst(scene: Scene, scale: int, sigma: float = 14) -> Shots:
     frames = [frame_of(scene.target, number, scene.random) for number in range(4)]
-    first, *others = (noisy(frame, scale, scene.random) for frame in frames)
+    first, *others = (noisy(frame, scale, scene.random, sigma) for frame in frames)
     return frames[0], first, others
 
 
@@ -100,42 +105,134 @@ def original(scene: Scene, scale: int) -> Shots:
     return scene.target, small_copy(scene.target, scale, True, scene.random), [np.array(scene.target)]
 
 
-def useless(make: Callable[[Picture, Scene, int], Picture], scene: Scene, scale: int) -> Shots:
+def useless(make: Callable[[Picture, Scene], Picture], scene: Scene, scale: int) -> Shots:
     """About half of the inputs are clean."""
     small = small_copy(scene.target, scale, scene.random.rand() < 0.5, scene.random)
-    return scene.target, small, [np.array(make(Image.fromarray(small), scene, scale))]
+    return scene.target, small, [np.array(make(Image.fromarray(small), scene))]
 
 
-def stretched(small: Picture, scene: Scene, scale: int) -> Picture:
+def copy_of_noisy(make: Callable[[Picture, Scene], Picture], scene: Scene, scale: int) -> Shots:
+    truth, first, _ = burst(scene, scale)
+    return truth, first, [np.array(make(Image.fromarray(first), scene))]
+
+
+def stretched(small: Picture, scene: Scene) -> Picture:
     factor, kernel = scene.random.choice([1.5, 2, 3, 4]), Image.Resampling(scene.random.choice([1, 2, 3]))
     return small.resize((round(small.width * factor), round(small.height * factor)), kernel)
 
 
+def resaved(picture: Picture, scene: Scene) -> Picture:
+    return saved(picture, scene.random.randint(50, 96))
+
+
+def unsharp(picture: Picture, scene: Scene) -> Picture:
+    return picture.filter(ImageFilter.UnsharpMask(scene.random.uniform(1, 3), scene.random.randint(80, 301), 0))
+
+
+def sepia(picture: Picture, scene: Scene) -> Picture:
+    return ImageOps.colorize(picture.convert("L"), "#201008", "#fff0d8", "#a07850")
+
+
+def marked(picture: Picture, scene: Scene) -> Picture:
+    """As `inspect` draws a group of pixels: all the others are pale."""
+    members = np.array(picture.convert("L")) + scene.random.normal(0, 30, picture.size[::-1]) < 110
+    return Image.composite(picture, picture.point(lambda level: 217 + 0.15 * level), Image.fromarray(members))
+
+
+def edited(picture: Picture, scene: Scene) -> Picture:
+    """Cropped, resized, brightened, sharpened and saved again."""
+    part = picture.crop((5, 3, picture.width - 4, picture.height - 7))
+    part = ImageOps.scale(part, scene.random.choice([0.8, 1, 2])).point(lambda level: 255 * (level / 255) ** 0.8)
+    return resaved(unsharp(part, scene), scene)
+
+
+def changed_burst(change: Callable[[list[np.ndarray], Scene], list[np.ndarray]], scene: Scene, scale: int) -> Shots:
+    """`change` gets the other frames."""
+    truth, first, others = burst(scene, scale)
+    return truth, first, change(others, scene)
+
+
+def first_frame(make: Callable[[Picture, Scene], Picture]) -> Callable[[list[np.ndarray], Scene], list[np.ndarray]]:
+    return lambda frames, scene: [np.array(make(Image.fromarray(frames[0]), scene))]
+
+
+def erased(frame: Picture, scene: Scene) -> Picture:
+    """Its left half is transparent, and what hides there is a little too bright."""
+    pixels = np.array(frame.convert("RGBA"))
+    pixels[:, : frame.width // 2] = (pixels[:, : frame.width // 2] + np.array([8, 8, 8, -255])).clip(0, 255)
+    return Image.fromarray(pixels)
+
+
+def bordered_burst(scene: Scene, scale: int) -> Shots:
+    truth, first, others = burst(scene, scale)
+    truth, *frames = (ImageOps.expand(Image.fromarray(np.array(x)), 40, "white") for x in (truth, first, *others))
+    return truth, np.array(frames[0]), [np.array(frame) for frame in frames[1:]]
+
+
+def dark_burst(scene: Scene, scale: int) -> Shots:
+    return burst(replace(scene, target=scene.target.point(lambda level: 0.15 * level)), scale, 4)
+
+
+def beside_a_copy(scene: Scene, scale: int) -> Shots:
+    truth, first, others = burst(scene, scale)
+    return truth, first, [np.array(resaved(Image.fromarray(first), scene)), others[0]]
+
+
+def over_sharpened(shots: Callable[[Scene, int], Shots], scene: Scene, scale: int) -> Shots:
+    truth, first, others = shots(scene, scale)
+    return truth, first, [np.array(unsharp(Image.fromarray(others[0]), scene))]
+
+
+def clean_frames(scene: Scene, scale: int) -> Shots:
+    return burst(scene, scale, 1)
+
+
+DENOISER = TASKS["denoise"].model
+EDITS = {"resaved": resaved, "unsharp": unsharp, "sepia": sepia, "marked": marked, "edited": edited}
 USELESS = {
-    "itself": lambda small, scene, scale: small,
+    "itself": lambda small, scene: small,
     "stretched": stretched,
-    "blurrier": lambda small, scene, scale: small.filter(ImageFilter.GaussianBlur(scene.random.uniform(0.5, 2))),
-    "unrelated": lambda small, scene, scale: scene.unrelated,
+    "blurrier": lambda small, scene: small.filter(ImageFilter.GaussianBlur(scene.random.uniform(0.5, 2))),
+    "unrelated": lambda small, scene: scene.unrelated,
+    **EDITS,
+}
+FRAMES = {  # what becomes of the other frames of a burst
+    "one-frame": lambda frames, scene: frames[:1],
+    "frame-twice": lambda frames, scene: frames[:1] * 2,
+    "clipped-frame": first_frame(lambda frame, scene: frame.point(lambda level: min(255, 1.6 * level))),
+    "grey-frame": first_frame(lambda frame, scene: frame.convert("L")),
+    "sepia-frame": first_frame(sepia),
+    "erased-frame": first_frame(erased),
 }
 CASES = {  # the model, its scale, and what it is given
-    "burst": (TASKS["denoise"].model, 1, burst),
+    "burst": (DENOISER, 1, burst),
     "burst-x2": (GENERAL_MODEL, 2, burst),
     "sharp-frame": (GENERAL_MODEL, 1, sharp_frame),
     "damaged-x4": (GENERAL_MODEL, 4, partial(other_photo, True)),
     "damaged-x2": (GENERAL_MODEL, 2, partial(other_photo, True)),
     "clean-x4": ("atd-tiny-x4", 4, partial(other_photo, False)),
     "original-x4": (GENERAL_MODEL, 4, original),
+    **{name: (DENOISER, 1, partial(changed_burst, change)) for name, change in FRAMES.items()},
+    "beside-a-copy": (DENOISER, 1, beside_a_copy),
+    "bordered-burst": (DENOISER, 1, bordered_burst),
+    "dark-burst": (DENOISER, 1, dark_burst),
+    "mild-burst": (DENOISER, 1, partial(burst, sigma=4)),
+    "over-sharpened-noisy": (DENOISER, 1, partial(over_sharpened, burst)),
+    "over-sharpened-clean": (GENERAL_MODEL, 1, partial(over_sharpened, clean_frames)),
+    "over-sharpened-for-blur": (GENERAL_MODEL, 1, partial(over_sharpened, sharp_frame)),
+    "over-sharpened-x4": (GENERAL_MODEL, 4, partial(over_sharpened, original)),
+    **{f"{name}-noisy": (DENOISER, 1, partial(copy_of_noisy, make)) for name, make in EDITS.items()},
     **{f"{name}-x{s}": (GENERAL_MODEL, s, partial(useless, make)) for name, make in USELESS.items() for s in (1, 2, 4)},
 }
 
 
 def restored(
     model: redetail.Model, small: np.ndarray, references: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """What it gives alone, what it gives with the references, and whether it warned."""
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """What it gives alone, what it gives with the references, and its warnings."""
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
-        return model(small), model(small, ref=references), bool(warned)
+        return model(small), model(small, ref=references), " ".join(str(warning.message) for warning in warned)
 
 
 def scenes(folder: Path, scale: int) -> Iterator[Scene]:
@@ -151,23 +248,23 @@ def scenes(folder: Path, scale: int) -> Iterator[Scene]:
 
 def on_pairs(folder: Path, case: str) -> None:
     name, scale, shots = CASES[case]
-    scores, ghosts, warned = [], [], 0
+    scores, colour_gains, ghosts, said = [], [], [], []
     for scene in scenes(folder, scale):
         truth, small, references = shots(scene, scale)
-        *results, has_warned = restored(load(name, scale=scale), small, references)
+        *results, words = restored(load(name, scale=scale), small, references)
         protocol, target = Protocol("", None, scale), to_tensor(np.array(truth))
         scores.append([protocol.scores(to_tensor(result), target)["psnr"] for result in results])
+        colour_gains.append(psnr(to_tensor(results[1]), target) - psnr(to_tensor(results[0]), target))
         if shots in (burst, sharp_frame):
             ghosts.append(ghost(scene.target, np.array(truth, float), *results))
-        warned += has_warned
+        said.append(words)
     gains = [guided - plain for plain, guided in scores]
-    means = (f"{fmean(column):.2f}" for column in zip(*scores, strict=True))
     print_row(
         case,
-        *means,
-        f"{fmean(gains):+.2f}",
-        f"{min(gains):+.2f}",
-        f"{warned}/{len(gains)}",
+        *(f"{fmean(column):.2f}" for column in zip(*scores, strict=True)),
+        *(f"{gain:+.2f}" for gain in (fmean(gains), min(gains), min(colour_gains))),
+        f"{sum(map(bool, said))}/{len(said)}",
+        str(sum("copy" in words for words in said)),
         f"{max(ghosts):.1%}" if ghosts else "",
     )
 
@@ -222,6 +319,8 @@ def on_signs(scale: int, count: int = 100) -> None:
 
 
 if __name__ == "__main__":
-    print_header("Case", "Alone", "With --ref", "Gain", "Least gain", "Warned", "Worst ghost")
+    print_header(
+        "Case", "Alone", "With --ref", "Gain", "Least gain", "Least in RGB", "Warned", "Called a copy", "Worst ghost"
+    )
     for case in sys.argv[2:] or [*CASES, "signs-x4", "signs-x1"]:
         on_signs(int(case[-1])) if case.startswith("signs") else on_pairs(Path(sys.argv[1]), case)

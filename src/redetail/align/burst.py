@@ -4,27 +4,34 @@ Their mean with the input has less noise. A sharper frame also adds what the inp
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from redetail.align.flow import LEAST_LIKENESS, SMALLEST, Flow, refined, search
-from redetail.align.frame import Frame, compared
-from redetail.align.reference import COPY, Reference, pooled
-from redetail.ops.pixels import Pixels, colour_of, to_pixels
-from redetail.ops.resize import resize
+from redetail.align import causes
+from redetail.align.descent import Descent
+from redetail.align.flow import Flow
+from redetail.align.frame import Frame, Warp
+from redetail.align.judging import Patches, judged
+from redetail.align.pyramid import Pyramid
+from redetail.align.reference import Reference, pooled
+from redetail.ops.pixels import Pixels, grey, to_pixels
+from redetail.ops.resize import blur, resize
 
-MOST_FRAMES = 8  # of more, the likest
+MOST_FRAMES = 8  # of more, those that match the most
+SMALLEST = 24  # a picture with a shorter side holds too little to align
 WIDEST_VIEW = 6  # times the input's area: the input may be a crop of such a frame
 SAME_SIZE = 1.2  # frames within this factor are read as they are
+LEAST_MATCHED = 0.1  # of the input
+LEAST_WEIGHT = 0.25  # twice that for a frame that lies square, which is more likely a copy
 
 
 @dataclass
 class Burst:
     frames: dict[Reference, Frame] = field(default_factory=dict)
-    aligned: dict[Reference, str] = field(default_factory=dict)  # all that show the scene, each with why it is unused
+    unused: dict[Reference, str] = field(default_factory=dict)  # the others that show the scene, each with the cause
     taken: dict[Reference, Tensor] = field(default_factory=dict)  # where each frame was merged: [1, H, W] in 0..255
 
     def merged(self, image: Tensor, place: tuple[slice, slice]) -> Tensor:
@@ -33,17 +40,19 @@ class Burst:
             return image
         rows, columns = (torch.arange(part.start, part.stop)[None] + 0.5 for part in place)
         own = image[None]
-        change, weights, detail, sharp_weights = (torch.zeros_like(x) for x in (own, own[:, :1]) * 2)
+        changes, weights, details, sharp_weights = (torch.zeros_like(x) for x in (own, own[:, :1]) * 2)
         for reference, frame in self.frames.items():
-            sharp, seen, inside = frame.views(rows, columns, len(image))
-            agreement = frame.agreement(own, seen, inside)
-            change += frame.weight * agreement * (seen - own)
+            change, detail, agreement = frame.gives(own, rows, columns)
+            if reference.has_coarse_colour:
+                # A JPEG halves its colour, and a network cannot see that in a mean. With less noise, it can be undone.
+                colour = own + change - grey(own + change)
+                change = change + colour - blur(colour, 1.0)
+            changes += frame.weight * agreement * change
             weights += frame.weight * agreement
-            if frame.sharper:
-                detail += agreement * (sharp - seen)
-                sharp_weights += agreement * frame.sharper
+            details += frame.sharper * agreement * detail
+            sharp_weights += frame.sharper * agreement
             self.taken[reference][0][place] = (255 * min(1, frame.weight) * agreement[0, 0]).byte()
-        return (own + change / (1 + weights) + detail / sharp_weights.clamp(min=1))[0]
+        return (own + changes / (1 + weights) + details / sharp_weights.clamp(min=1))[0]
 
     def left_soft(self, place: tuple[slice, slice]) -> Tensor:
         """After `merged`, how far each pixel fell short of the sharpest frame: [H, W], from 0 to 1."""
@@ -53,47 +62,68 @@ class Burst:
 
 
 @torch.no_grad()
-def find_frames(pixels: Pixels, references: Sequence[Reference], advance: Callable[[float], None]) -> Burst:
-    """`advance` hears each finished share of the work, and may raise to stop."""
-    burst, colour = Burst(), colour_of(pixels)
-    if not references or min(colour.shape[:2]) < SMALLEST:
+def find_frames(
+    pixels: Pixels, references: Sequence[Reference], advance: Callable[[float], None], same_size: bool
+) -> Burst:
+    """With `same_size`, a reference that shows the scene larger is no frame.
+
+    `advance` hears each finished share of the work, and may raise to stop.
+    """
+    burst, own = Burst(), Reference(pixels)
+    candidates = [
+        reference
+        for reference in references
+        if min(own.height, own.width, reference.height, reference.width) >= SMALLEST
+        and not (same_size and _least_zoom(own, reference) > SAME_SIZE)
+    ]
+    if not candidates:
         advance(1)
         return burst
-    own, found = Reference(colour), {}
-    for reference in references:
-        found[reference] = max((_searched(own, reference, zoom) for zoom in _zooms(own, reference)), key=lambda x: x[0])
-        advance(0.2 / len(references))
-    for reference, (score, flow, zoom) in sorted(found.items(), key=lambda item: -item[1][0]):
-        if score >= LEAST_LIKENESS and len(burst.frames) == MOST_FRAMES:
-            burst.aligned[reference] = f"only the {MOST_FRAMES} likest frames are merged"
-        elif score >= LEAST_LIKENESS:
-            flow = refined(flow, own, reference, zoom, lambda: advance(0))
-            if frame := compared(colour, _at_our_size(reference, flow, zoom)):
-                burst.aligned[reference] = "" if frame.weight > 0.2 else COPY
-                if frame.weight > 0.2:
-                    burst.frames[reference] = frame
-                    burst.taken[reference] = torch.zeros(1, *colour.shape[:2], dtype=torch.uint8)
-        advance(0.8 / len(references))
+    descent, patches, found = Descent(own.outline(1.0), lambda: advance(0)), Patches(own.read()), {}
+
+    def outline(reference: Reference, zoom: float) -> Pyramid:
+        luma = reference.outline(zoom / reference.spacing)
+        return Pyramid(luma, (0, 0), reference.spacing, own.spacing * _least_zoom(own, reference))
+
+    def add(reference: Reference, flow: Flow) -> None:
+        flow = descent.follow(outline(reference, flow.zoom), flow)
+        flow, is_square = replace(flow, stride=flow.stride * own.spacing), causes.lies_square(flow.linear, max(pixels.shape))
+        frame = judged(patches, _at_our_size(reference, flow), is_square)
+        if frame is None:
+            return
+        if frame.weight < LEAST_WEIGHT * (1 + is_square):
+            useless = causes.TOO_DIFFERENT if frame.noise else causes.NOTHING_NEW
+            burst.unused[reference] = causes.COPY if is_square else useless
+        elif twin := next((other for other, earlier in burst.frames.items() if frame.repeats(earlier)), None):
+            burst.unused[reference] = causes.REPEATS.format(twin.name)
+        else:
+            burst.frames[reference] = frame
+            burst.taken[reference] = torch.zeros(1, own.height, own.width, dtype=torch.uint8)
+
+    for reference in candidates:
+        found[reference] = descent.glance(outline(reference, reference.spacing))
+        advance(0.2 / len(candidates))
+    for reference, (share, flow) in sorted(found.items(), key=lambda item: -item[1][0]):
+        if share >= LEAST_MATCHED and not (same_size and flow.zoom > SAME_SIZE * own.spacing):
+            if len(burst.frames) < MOST_FRAMES:
+                add(reference, flow)
+            else:
+                burst.unused[reference] = causes.TOO_MANY.format(MOST_FRAMES)
+        advance(0.8 / len(candidates))
     return burst
 
 
-def _zooms(own: Reference, reference: Reference) -> set[float]:
-    """It shows what the input shows, in any number of pixels; or it has the same pixels, and one is a crop."""
-    areas = reference.height * reference.width / (own.height * own.width)
-    return {areas**0.5, 1.0} if 1 / WIDEST_VIEW < areas < WIDEST_VIEW else {areas**0.5}
+def _least_zoom(own: Reference, reference: Reference) -> float:
+    return float((reference.height * reference.width / (own.height * own.width) / WIDEST_VIEW) ** 0.5)
 
 
-def _searched(own: Reference, reference: Reference, zoom: float) -> tuple[float, Flow, float]:
-    return *search(own, reference, zoom), zoom
-
-
-def _at_our_size(reference: Reference, flow: Flow, zoom: float) -> Frame:
-    colour = colour_of(reference.read())
-    if zoom < SAME_SIZE:
-        return Frame(colour, flow)
-    spacing = max(1, int(zoom / 2))
-    small = pooled(colour, spacing)
-    height, width = (max(1, round(side * spacing / zoom)) for side in small.shape[1:])
-    factors = torch.tensor([width / small.shape[2], height / small.shape[1]])[:, None, None] / spacing
-    planes = [to_pixels(resize(plane[None], height, width), np.uint16) for plane in small]
-    return Frame(np.dstack(planes), Flow(flow.points * factors, flow.size))
+def _at_our_size(reference: Reference, flow: Flow) -> Warp:
+    pixels = reference.read()
+    if flow.zoom < SAME_SIZE:
+        return Warp(pixels, flow)
+    spacing = max(1, int(flow.zoom / 2))
+    sides = torch.tensor(pixels.shape[:2]) // spacing * spacing
+    size = (sides / flow.zoom).round().clamp(min=1)
+    planes = (resize(pooled(plane, spacing), *size.long().tolist()) for plane in np.split(pixels, pixels.shape[2], 2))
+    points = flow.points * (size / sides).flip(0)[:, None, None]
+    return Warp(np.dstack([to_pixels(plane, np.uint16) for plane in planes]), replace(flow, points=points))

@@ -29,19 +29,19 @@ def moved(affines: Tensor, by: Tensor) -> Tensor:
 
 
 class Cells:
-    def __init__(self, luma: Tensor) -> None:
-        self.texture = texture(luma)
-        self.rows, self.columns = (-(-size // STRIDE) for size in luma.shape[1:])
+    def __init__(self, luma: Tensor, stride: int = STRIDE) -> None:
+        self.texture, self.stride = texture(luma), stride
+        self.rows, self.columns = (-(-size // stride) for size in luma.shape[1:])
         self.index = torch.arange(self.rows * self.columns)
-        self.centres = (torch.stack([self.index % self.columns, self.index // self.columns], 1) + 0.5) * STRIDE
+        self.centres = (torch.stack([self.index % self.columns, self.index // self.columns], 1) + 0.5) * stride
         self._offsets = square_offsets(PATCH)
         window = torch.exp(-self._offsets[:, :2].square().sum(1) / (2 * 3.5**2))
         # Texture, its two slopes, and where the image is: [4, rows, columns, PATCH, PATCH], as a view.
         planes = torch.cat([self.texture, _slope(self.texture), _slope(self.texture.mT).mT, torch.ones_like(luma)])
-        bottom, right = (-size % STRIDE for size in luma.shape[1:])
-        edge = (PATCH - STRIDE) // 2
+        bottom, right = (-size % stride for size in luma.shape[1:])
+        edge = (PATCH - stride) // 2
         self._patches = (
-            F.pad(planes, (edge, edge + right, edge, edge + bottom)).unfold(1, PATCH, STRIDE).unfold(2, PATCH, STRIDE)
+            F.pad(planes, (edge, edge + right, edge, edge + bottom)).unfold(1, PATCH, stride).unfold(2, PATCH, stride)
         )
         self._roots = (self._patches[3].reshape(-1, PATCH**2) * (window / window.sum())).sqrt()
         self._own = self._patches[0].reshape(-1, PATCH**2) * self._roots

@@ -1,19 +1,21 @@
-"""How an aligned frame differs from the input: in exposure, in sharpness and in noise.
+"""How an aligned frame differs from the input in sharpness and in noise.
 
-All of it is measured on pairs of patches, [N, C, SIDE, SIDE], that show the same thing.
+All of it is measured on pairs of patches, [N, C, H, W], that show the same thing.
 """
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.ops.pixels import grey
+from redetail.ops.pixels import grey, ramp
 from redetail.ops.resize import blur
 
-SIDE = 32
-_BANDS = (0.03, 0.09, 0.14, 0.19, 0.24, 0.29)  # their edges, in cycles a pixel; above these, resampling would tell
+LEVEL = 1 / 255
+_RINGS = torch.tensor([0.03, 0.09, 0.14, 0.19, 0.24, 0.31, 0.4, 0.6])  # their edges, in cycles a pixel
+_MIDDLES = (_RINGS[1:] + _RINGS[:-1]) / 2
 
 
 def likeness(own: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,56 +24,87 @@ def likeness(own: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
     return F.cosine_similarity(first, second), first.norm(dim=1)
 
 
-def fit_tones(own: Tensor, seen: Tensor) -> Tensor:
-    """For each channel, the curve that takes the frame's tones to the input's: [C, 4]. See `toned`."""
-    wanted, given = (F.avg_pool2d(x, 8).transpose(0, 1).flatten(1).double() for x in (own, seen))
-    terms, weights = torch.stack([torch.ones_like(given), *_powers(given)], 2), torch.ones_like(given)
-    # Where the patches leave it open, the curve is a plain gain.
-    plain = F.one_hot(torch.tensor(1), 4) * (wanted.mean(1) / given.mean(1).clamp(min=1e-6))[:, None]
-    for _ in range(5):
-        weighted, hold = (terms * weights[..., None]).mT, 2e-5 * weights.sum(1)[:, None]
-        right = (weighted @ wanted[..., None])[..., 0] + hold * plain
-        curves: Tensor = torch.linalg.solve(weighted @ terms + hold[..., None] * torch.eye(4), right)
-        errors = ((terms @ curves[..., None])[..., 0] - wanted).square()
-        weights = 1 / (1 + errors / (4 * errors.median(1, keepdim=True).values + 1e-9)).square()
-    return curves.float()
+class Spectra:
+    """The energy of the input's patches, of the frame's, and what they share: each is [N, rings, 4 directions]."""
 
+    def __init__(self, own: Tensor, seen: Tensor) -> None:
+        line = torch.hann_window(own.shape[-1] + 1)[1:]
+        window = line[:, None] * line / line.square().sum()
+        first, second = (torch.fft.fft2((x - x.mean((2, 3), keepdim=True)) * window) for x in (own, seen))
+        along = torch.fft.fftfreq(own.shape[-1])
+        rings = torch.bucketize(torch.hypot(along[:, None], along), _RINGS)
+        # Directions are kept apart, since a shake blurs only one.
+        directions = (torch.atan2(along[:, None], along) * 4 / math.pi).round().long() % 4
+        bands = F.one_hot(4 * rings + directions).flatten(0, 1)[:, 4 : 4 * len(_RINGS)].float()
+        bands /= bands.sum(0).clamp(min=1)
+        self.mine, self.theirs, self.shared = (
+            ((a * b.conj()).real.mean(1).flatten(1) @ bands).unflatten(1, (-1, 4))
+            for a, b in ((first, first), (second, second), (first, second))
+        )
+        self.order = order = self.shared[:, :2].clamp(min=1e-9).log().sum((1, 2)).argsort()  # from calm to busy
+        self._calm, self._busy = order[: math.ceil(len(order) / 4)], order[len(order) // 2 :]
 
-def toned(image: Tensor, curves: Tensor) -> Tensor:
-    offset, *factors = curves.T[..., None, None]
-    return sum((factor * power for factor, power in zip(factors, _powers(image), strict=True)), offset)
+    def unexplained(self) -> Tensor:
+        """For each ring, what the frame cannot predict of the input at any contrast, in the better patches."""
+        mine, theirs, shared = (x.mean(2) for x in (self.mine, self.theirs, self.shared))
+        return (mine - shared.square() / (theirs + 1e-12)).quantile(0.3, 0).clamp(min=1e-12)
 
+    def equaliser(self, reach: int) -> Tensor:
+        """The kernel that gives the frame the input's contrast in every ring. It hardly ever sharpens."""
+        gains = self._gains().clamp(max=1.1)
+        along = torch.fft.fftfreq(2 * reach + 1)
+        response = np.interp(torch.hypot(along[:, None], along), [0, *_MIDDLES], [1, *gains])
+        kernel: Tensor = torch.fft.fftshift(torch.fft.ifft2(torch.from_numpy(response)).real).float()
+        return kernel
 
-def _powers(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return x, x * x, x * x * x
+    def blurred(self) -> float:
+        """From 0 to 1: whether the input is a blurred form of the frame, in any direction.
 
+        Sharpening, too, gives a frame more contrast, but by one factor at all fine scales. A true blur takes ever
+        more from ever finer detail. And marks drawn on a copy are fine detail, but strengthen nothing that was there.
+        """
+        mine, theirs, shared = map(self._scene, (self.mine, self.theirs, self.shared))
+        kept, weights = (mine / theirs).sqrt(), theirs[3:6].sqrt()
+        gaussian = kept[1].clamp(max=1) ** (_MIDDLES[3:6, None] / _MIDDLES[1]) ** 2
+        excess = ((kept[3:6] - gaussian.clamp(max=0.35)) * weights).sum(0) / weights.sum(0)
+        stronger = (shared / mine)[:4].amax(0)
+        return float((ramp(excess, 0.2, 0.12) * ramp(stronger, 1.25, 1.5)).max())
 
-def sharpness_and_noise(own: Tensor, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The log of the frame's fine contrast over the input's; and the variance that each has and the other lacks.
+    def explained(self) -> float:
+        """From 0 to 1: whether the frame accounts for the input's coarse texture, all but the noise."""
+        left = self.unexplained()
+        return float(
+            ramp((left[:2] - left[4]).sum() / (self.mine[:, :2].mean(2).quantile(0.3, 0).sum() + 1e-12), 0.04, 0.02)
+        )
 
-    A frame that was made from the input by any blur lacks nothing, and its figure is negative.
-    """
-    line = torch.hann_window(own.shape[-1] + 1)[1:]
-    window = line[:, None] * line
-    first, second = (torch.fft.fft2((x - x.mean((2, 3), keepdim=True)) * window / window.norm()) for x in (own, seen))
-    along = torch.fft.fftfreq(own.shape[-1])
-    rings = torch.bucketize(torch.hypot(along[:, None], along), torch.tensor(_BANDS))
-    # Directions count alike, or a shake along the scene's strongest lines would not show.
-    directions = (torch.atan2(along[:, None], along) * 4 / math.pi).round().long() % 4
-    bands = F.one_hot(4 * rings + directions).flatten(0, 1)[:, 4 : 4 * len(_BANDS)].float()
-    bands /= bands.sum(0).clamp(min=1)
-    mine, theirs, shared = (
-        ((a * b.conj()).real.mean(1).flatten(1) @ bands).unflatten(1, (-1, 4))
-        for a, b in ((first, first), (second, second), (first, second))
-    )
-    order = shared[:, :2].mean(2).log1p().sum(1).argsort()
-    calm, busy = order[: math.ceil(len(order) / 2)], order[len(order) // 2 :]
-    # Noise is in calm and busy patches alike, so what the busy ones have more is the scene's.
-    floor = 0.3 * torch.maximum(mine[calm].mean(0), theirs[calm].mean(0)) + 1e-9
-    own_detail, their_detail = ((x[busy].mean(0) - x[calm].mean(0)).clamp(min=0) + floor for x in (mine, theirs))
-    ratios = (their_detail / own_detail).log() / 2
-    own_noise, their_noise = ((x - shared)[calm, 1:].mean((1, 2)).median() for x in (mine, theirs))
-    return ratios[1:].mean(), own_noise, their_noise
+    def noise_share(self) -> float:
+        """How much of what the two differ by is the input's own noise. Of a sharpened copy's difference, none is."""
+        gains = self._gains()[:5]  # beyond these rings, resampling would tell
+        mine, theirs, shared = (x[self._calm, :5].mean(2) for x in (self.mine, self.theirs, self.shared))
+        own, other = (x.median(0).values for x in (mine - gains * shared, gains**2 * theirs - gains * shared))
+        total = (own + other).clamp(min=1e-12)
+        trust = (total / (mine.median(0).values + total)).square()  # a ring with little of the scene tells most
+        return float(((trust * own / total).sum() / trust.sum()).clamp(0, 1))
+
+    def calm_texture(self) -> Tensor:
+        """The input's fine energy where it has least."""
+        return self.mine[self._calm, 4].mean(1).median().clamp(min=1e-12)
+
+    def difference(self) -> tuple[Tensor, Tensor]:
+        """For each ring, the variance by which the two differ: in a calm patch, and in a typical one."""
+        apart = (self.mine + self.theirs - 2 * self.shared).mean(2).clamp(min=1e-12)
+        return apart[self._calm].median(0).values, apart.median(0).values
+
+    def _gains(self) -> Tensor:
+        return (self._scene(self.mine).sum(1) / self._scene(self.theirs).sum(1)).sqrt()
+
+    def _scene(self, energies: Tensor) -> Tensor:
+        """Noise is in calm and busy patches alike, so what the busy ones have more is the scene's.
+
+        A little of the rest is left, for a scene that is as busy in one place as in another.
+        """
+        busy = energies[self._busy].mean(0)
+        return (busy - 0.9 * energies[self._calm].mean(0)).maximum(0.1 * busy).clamp(min=(0.3 * LEVEL) ** 2)
 
 
 def fit_blur(own: Tensor, wide: Tensor) -> Tensor:

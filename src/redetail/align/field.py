@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from redetail.align.cells import STRIDE, Cells, moved, square_offsets
+from redetail.align.cells import Cells, moved, square_offsets
 from redetail.align.lens import Lens
 from redetail.align.pyramid import Pyramid, determinants, steps_of
 from redetail.align.search import pick_seeds, search
@@ -21,15 +21,17 @@ _CHUNK = 8192  # cells at a time
 class Field:
     """The best map so far for each cell, with its score."""
 
-    def __init__(self, cells: Cells, reference: Pyramid, affines: Tensor, check_cancelled: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        cells: Cells,
+        reference: Pyramid,
+        affines: Tensor,
+        check_cancelled: Callable[[], None],
+        lens: Lens | None = None,
+    ) -> None:
         """`check_cancelled` is called often, and may raise to stop."""
-        self.cells, self.reference, self.affines, self.lens, self._check_cancelled = (
-            cells,
-            reference,
-            affines,
-            Lens(),
-            check_cancelled,
-        )
+        self.cells, self.reference, self.affines, self.lens = cells, reference, affines, lens or Lens()
+        self._check_cancelled = check_cancelled
         self.scores, _ = self._compare(affines, cells.index)
 
     def consider(self, affines: Tensor, which: Tensor, bonus: Tensor | float = 0.0) -> None:
@@ -38,9 +40,9 @@ class Field:
             better = scores + bonus > self.scores[which]
             self.affines[which[better]], self.scores[which[better]] = affines[better], scores[better]
 
-    def seed(self, count: int, step: float) -> None:
+    def seed(self, count: int, step: float, angles: tuple[int, ...]) -> None:
         seeds, found = pick_seeds(self.cells, count), []
-        for maps in search(self.cells, seeds, self.reference, step):
+        for maps in search(self.cells, seeds, self.reference, step, angles):
             found.append(maps)
             self._check_cancelled()
         if found:
@@ -72,14 +74,12 @@ class Field:
 
         Noise, or a plain edge, leaves one patch's place open. Its surroundings settle it.
         """
-        cells, unexplained = self.cells, 1 - self.scores.clamp(min=0) ** 2
-        firmness = cells.structure * ((1 - unexplained) / ((unexplained + 0.01) * cells.variance + 1e-6))[:, None, None]
-        grid = square_offsets(5)
+        cells, firmness, grid = self.cells, self.firmness(), square_offsets(5)
         pairs = (grid[:, :, None] * grid[:, None]).flatten(1)
         fitted = []
         for which in cells.index.split(_CHUNK):
             others, inside = self._neighbours(which, (grid[:, :2] * reach).long())
-            offsets = grid * torch.tensor([reach * STRIDE, reach * STRIDE, 1])
+            offsets = grid * torch.tensor([reach * cells.stride, reach * cells.stride, 1])
             maps = self.affines[which]
             apart = (self.affines[others, :, 2] - offsets @ maps.mT) @ _inverse(maps[:, :, :2]).mT  # [n, 25, 2]
             weights = firmness[others] * (inside / (1 + apart.square().sum(2) / 0.7**2) ** 3)[..., None, None]
@@ -88,7 +88,7 @@ class Field:
             damping = (1e-4 * normal.diagonal(0, 1, 2).sum(1) + 1e-3)[:, None, None] * torch.eye(6)
             change = torch.linalg.solve(normal + damping, pull).view(-1, 2, 3) / offsets.amax(0)
             fitted.append(maps + maps[:, :, :2] @ change)
-        self.consider(torch.cat(fitted), cells.index, OVERFIT * unexplained / 2)
+        self.consider(torch.cat(fitted), cells.index, OVERFIT * (1 - self.scores.clamp(min=0) ** 2) / 2)
 
     def focus(self) -> None:
         """From here on, see the reference as softly or sharply as the input shows it."""
@@ -111,6 +111,23 @@ class Field:
             apart = (here - self.affines[which, None, :, 2]).square().sum(2) / (1.5 * steps[which, None] + 1e-6) ** 2
             parts.append((votes[others] * torch.exp(-apart.clamp(max=30))).mean(1))
         return torch.cat(parts)
+
+    def consensus(self) -> tuple[Tensor, Tensor, Tensor]:
+        """By the one map that most cells agree with, which is the scene's and not that of a thing in it: each cell's
+        place, the turn and zoom, and each cell's support for it."""
+        support, places, centres = self.support(), self.affines[..., 2], self.cells.centres
+        best = support.topk(min(len(support), 32)).indices
+        maps = self.affines[best]
+        expected = maps[:, None, :, 2] + (centres - centres[best, None]) @ maps[..., :2].mT
+        apart = (expected - places).norm(dim=2) / steps_of(maps)[:, None]
+        votes = support / (1 + (apart / 2) ** 4)
+        winner = votes.sum(1).argmax()
+        return places.where(apart[winner, :, None] < 4, expected[winner]), maps[winner, :, :2], votes[winner]
+
+    def firmness(self) -> Tensor:
+        """How surely each match fixes its place, along the input's axes: [n, 2, 2]."""
+        explained = self.scores.clamp(min=0) ** 2
+        return self.cells.structure * (explained / ((1.01 - explained) * self.cells.variance + 1e-6))[:, None, None]
 
     def gains(self) -> Tensor:
         """What brings the reference to the input's contrast. One patch's own is too noisy."""

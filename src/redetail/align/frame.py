@@ -1,122 +1,110 @@
 """Another frame of the scene, ready to be merged with any part of the input."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.align.comparison import SIDE, fit_blur, fit_tones, likeness, sharpness_and_noise, through_blur, toned
-from redetail.align.flow import Flow, sampled
-from redetail.ops.pixels import Pixels, grey, ramp, to_tensor, with_channels
+from redetail.align.comparison import LEVEL, Spectra, through_blur
+from redetail.align.flow import Flow
+from redetail.align.halos import without_halos
+from redetail.align.reference import hidden
+from redetail.align.tones import Tones
+from redetail.ops.pixels import Pixels, colour_of, grey, ramp, to_tensor, with_channels
 from redetail.ops.resize import blur
 
-MOST_PATCHES = 16  # each way
-LONGEST_BLUR = 16  # its reach, in pixels
-ALIKE = 0.75  # the correlation of two patches that show the same thing
-LEAST_ALIKE = 0.3  # the share of textured patches that must be
-MOST_WEIGHT = 5.0  # beside the input's 1
-# Ranges of `sharpness_and_noise`'s figures over which a frame fades in.
-SHARP_ENOUGH, SHARPER = (-0.25, -0.1), (0.14, 0.24)
-INDEPENDENT, NOISY = (-0.25, -0.08), ((0.3 / 255) ** 2, (0.7 / 255) ** 2)
 USUAL, MOVED = 2.2, 4.0  # between these multiples of the usual difference, a place is left out
 _TONES = 5  # the brightnesses at which the usual difference is known
 
 
 @dataclass(frozen=True)
-class Frame:
-    colour: Pixels
+class Warp:
+    pixels: Pixels  # the frame's
     flow: Flow
-    curves: Tensor | None = None  # to the input's tones
-    kernel: Tensor | None = None  # the input's blur, if this frame is sharper
-    sharper: float = 0.0  # from 0 to 1
-    weight: float = 0.0  # in the mean, beside the input's 1
-    usual: Tensor | None = None  # the two `differences` where nothing moved, from dark to bright: [2, _TONES]
 
-    def views(self, rows: Tensor, columns: Tensor, channels: int) -> tuple[Tensor, Tensor, Tensor]:
-        """For places as `Flow.at` takes them: the frame, the frame as blurred as the input, and where it has any."""
-        reach = 0 if self.kernel is None else len(self.kernel) // 2
-        wide, inside = self._warped(rows, columns, channels, reach)
-        if self.curves is not None:
-            wide = toned(wide, self.curves)
-        inner = ..., slice(reach, wide.shape[2] - reach), slice(reach, wide.shape[3] - reach)
-        seen = wide if self.kernel is None else wide[inner].lerp(through_blur(wide, self.kernel), self.sharper)
-        return wide[inner], seen, inside[inner]
-
-    def agreement(self, own: Tensor, seen: Tensor, inside: Tensor) -> Tensor:
-        """From 0, where something moved, to 1: [N, 1, H, W]."""
-        assert self.usual is not None
-        found, tone, texture = differences(own, seen)
-        place = (tone * (_TONES - 1)).clamp(0, _TONES - 1 - 1e-4)[:, 0]
-        usual = self.usual[:, place.long()].lerp(self.usual[:, place.long() + 1], place.frac()).transpose(0, 1)
-        veto = ramp((found / (usual + texture)).amax(1, keepdim=True), USUAL, MOVED)
-        veto = veto.maximum(F.max_pool2d(1 - inside.float(), 2, ceil_mode=True))
-        reach = 1 + round(self.sharper)  # what is sharp here may have been blurred from beside
-        veto = F.max_pool2d(veto, 2 * reach + 1, 1, reach)
-        kept = 1 - veto.maximum(blur(veto, 1.0))
-        return F.interpolate(kept, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]]
-
-    def _warped(self, rows: Tensor, columns: Tensor, channels: int, reach: int) -> tuple[Tensor, Tensor]:
+    def __call__(self, rows: Tensor, columns: Tensor, channels: int, reach: int) -> tuple[Tensor, Tensor]:
+        """At places as `Flow.at` takes them: the frame with a margin of `reach`; and where it ends or is hidden."""
         wider = (x[:, :1] + torch.arange(-reach, x.shape[1] + reach) for x in (rows, columns))
-        points, size, parts = self.flow.at(*wider), torch.tensor(self.colour.shape[1::-1]), []
+        points, size, parts, gaps = self.flow.at(*wider), torch.tensor(self.pixels.shape[1::-1]), [], []
         for own in points:  # only what is needed becomes floats
             low = (own.amin((0, 1)) - 3).clamp(min=0).minimum(size - 1).long()
             (left, top), (right, bottom) = low.tolist(), (own.amax((0, 1)) + 3).long().maximum(low + 1).tolist()
-            part = with_channels(to_tensor(self.colour[top:bottom, left:right]), channels)
-            parts.append(sampled(part, own[None] - low, "bicubic"))
-        return torch.cat(parts), ((points > 0) & (points < size)).all(3)[:, None]
+            part = self.pixels[top:bottom, left:right]
+            grid = (own - low)[None] * 2 / torch.tensor(part.shape[1::-1]) - 1
+            colour = with_channels(to_tensor(colour_of(part)), channels)[None]
+            parts.append(F.grid_sample(colour, grid, "bicubic", "border", align_corners=False))
+            shown = torch.from_numpy(~hidden(part).any(2))[None, None].float()
+            gaps.append(F.grid_sample(shown, grid, "nearest", align_corners=False) == 0)
+        return torch.cat(parts), inner(torch.cat(gaps), reach)
 
 
-def differences(own: Tensor, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """At half size: the energy of the fine and the coarse difference; the brightness; and what texture excuses."""
-    error, luma = own - seen, grey(own)
+@dataclass(frozen=True)
+class Frame:
+    warp: Warp
+    kernel: Tensor  # makes it as sharp or as blurred as the input
+    tones: Tones
+    sharper: float  # from 0 to 1: how far what the kernel takes away is true detail
+    halos: float  # and how far it is mere sharpening
+    weight: float  # in the mean, beside the input's 1
+    fine: float  # how much of its finest detail is worth taking
+    gain: float  # at which the two are compared; the figures below are for that brightness
+    noise: float  # the variance of the input's, as far as this frame does not share it
+    usual: Tensor  # the two `_differences` where nothing moved, from dark to bright: [2, _TONES]
+    samples: dict[int, Tensor]  # its brightness in each of the input's patches that it shows
+
+    def gives(self, own: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For a part of the input, [1, C, H, W]: how the frame differs from it at the same sharpness; the detail that
+        it has beyond that; and how far to take them, from 0, where something moved, to 1."""
+        reach = len(self.kernel) // 2
+        wide, missing = self.warp(rows, columns, own.shape[1], reach)
+        seen = self.tones(through_blur(wide, self.kernel))
+        sharp = self.tones(inner(without_halos(wide, self.halos), reach)) if self.sharper else seen
+        change, detail = self.tones.change(seen - own), self.tones.change(sharp - seen)
+        agreement = self._agreement(own, change, missing | self.tones.clipped(inner(wide, reach)))
+        return blur(change, 0.7).lerp(change, self.fine) if self.fine < 1 else change, detail, agreement
+
+    def repeats(self, other: "Frame") -> bool:
+        """Whether it shows no more than another frame, and with the same noise or next to none."""
+        both = sorted(self.samples.keys() & other.samples.keys())
+        if len(both) < 0.8 * len(self.samples):
+            return False
+        pair = (torch.stack([frame.samples[number] for number in both]) for frame in (self, other))
+        return bool(Spectra(*pair).unexplained()[1:3].min() <= 0.3 * self.noise + 1e-9)
+
+    def _agreement(self, own: Tensor, change: Tensor, missing: Tensor) -> Tensor:
+        found, tone, texture = _differences(own * self.gain, change * self.gain)
+        place = (tone * (_TONES - 1)).clamp(0, _TONES - 1 - 1e-4)[:, 0]
+        usual = self.usual[:, place.long()].lerp(self.usual[:, place.long() + 1], place.frac()).transpose(0, 1)
+        # No alignment is perfect, and the steeper a picture is, the more that shows.
+        excused = usual + texture * torch.tensor([0.012, 0.002])[:, None, None]
+        veto = ramp((found / excused).amax(1, keepdim=True), USUAL, MOVED)
+        noiseless = ramp(texture / (self.noise + 1e-12), 0.1, 0.02) * (1 - self.sharper)
+        reach = 1 + round(self.sharper)  # what is sharp here may have been blurred from beside
+        veto = F.max_pool2d(veto.maximum(noiseless), 2 * reach + 1, 1, reach)
+        veto = veto.maximum(F.max_pool2d(F.max_pool2d(missing.float(), 3, 1, 1), 2, ceil_mode=True))
+        kept = 1 - veto.maximum(blur(veto, 1.0))
+        return F.interpolate(kept, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]]
+
+
+def _differences(own: Tensor, change: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """At half size: the energy of the fine and the coarse change; the input's brightness; and its variance."""
+    luma = grey(own)
     fine, coarse, tone, squares = (
-        F.avg_pool2d(x, 2, ceil_mode=True) for x in (error.square(), error, luma, luma.square())
+        F.avg_pool2d(x, 2, ceil_mode=True) for x in (change.square(), change, luma, luma.square())
     )
     planes = fine.mean(1, keepdim=True), blur(coarse, 0.9).square().mean(1, keepdim=True), tone, squares
     energies, tone, squares = blur(torch.cat(planes, 1), 1.1).split([2, 1, 1], 1)
-    # No alignment is perfect, and the steeper a picture is, the more that shows.
-    return energies, tone, (squares - tone.square()).clamp(min=0) * torch.tensor([0.012, 0.002])[:, None, None]
+    return energies, tone, (squares - tone.square()).clamp(min=0)
 
 
-def compared(colour: Pixels, frame: Frame) -> Frame | None:
-    """With all that merging needs. None if it does not show what the input, `colour`, shows."""
-    height, width, channels = colour.shape
-    side = min(SIDE, min(height, width) // 8 * 8)
-    tops, lefts = (torch.linspace(0, x - side, min(MOST_PATCHES, 3 * x // side)).long() for x in (height, width))
-    corners = torch.cartesian_prod(tops, lefts)
-    own = torch.stack([to_tensor(colour[top : top + side, left : left + side]) for top, left in corners.tolist()])
-    rows, columns = corners.T[..., None] + torch.arange(side) + 0.5
-    seen, _, inside = frame.views(rows, columns, channels)
-    (alike, strength), shown = likeness(own, seen), inside.flatten(1).float().mean(1) > 0.98
-    textured = shown & (strength >= strength.quantile(0.6))
-    same = shown & (alike > ALIKE)
-    if same.sum() < max(2, LEAST_ALIKE * int(textured.sum())) or not (same & textured).any():
-        return None
-
-    frame = replace(frame, curves=fit_tones(own[same], seen[same]))
-    seen = frame.views(rows, columns, channels)[0]
-    errors = (own - seen).square().mean((1, 2, 3))
-    same |= shown & (errors <= 1.5 * errors[same].median())  # a flat patch has no correlation to show
-    sharpness, own_noise, their_noise = sharpness_and_noise(own[same], seen[same])
-    weight = own_noise / their_noise.maximum(own_noise / MOST_WEIGHT).clamp(min=1e-12) * ramp(own_noise, *NOISY)
-    weight *= ramp(sharpness, *SHARP_ENOUGH) * ramp(their_noise / own_noise.clamp(min=1e-12), *INDEPENDENT)
-    sharper = float(ramp(sharpness, *SHARPER))
-    frame = replace(frame, sharper=sharper, weight=float(weight) + sharper * (MOST_WEIGHT - float(weight)))
-    if sharper:
-        best = (strength * same).topk(min(96, int(same.sum()))).indices
-        reach = min(LONGEST_BLUR, max(4, min(height, width) // 16))
-        wide = frame._warped(rows[best], columns[best], channels, reach)[0]
-        assert frame.curves is not None
-        frame = replace(frame, kernel=fit_blur(own[best], toned(wide, frame.curves)), curves=None)
-        frame = replace(frame, curves=fit_tones(own[same], frame.views(rows, columns, channels)[1][same]))
-        seen = frame.views(rows, columns, channels)[1]
-    return replace(frame, usual=_usual_differences(own[same], seen[same]))
+def inner(wide: Tensor, reach: int) -> Tensor:
+    return wide[..., reach:-reach, reach:-reach]
 
 
-def _usual_differences(own: Tensor, seen: Tensor) -> Tensor:
+def usual_differences(own: Tensor, change: Tensor) -> Tensor:
     """Noise depends on brightness, so each tone takes its figure from the patches that are nearest to it."""
-    found, tone, _ = differences(own, seen)
+    found, tone, _ = _differences(own, change)
     typical, tones = found.flatten(2).median(2).values, tone.mean((1, 2, 3))
     nearest = (tones - torch.linspace(0, 1, _TONES)[:, None]).abs().argsort()[:, : len(tones) // 3 + 1]
-    return typical[nearest].median(1).values.T * torch.tensor([[1.0], [1.5]]) + (0.6 / 255) ** 2
+    return typical[nearest].median(1).values.T * torch.tensor([[1.0], [1.5]]) + (0.6 * LEVEL) ** 2

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from redetail.align import causes
 from redetail.align.cells import STRIDE, square_offsets
 from redetail.align.descent import Descent
 from redetail.align.field import MATCHED
@@ -34,36 +35,45 @@ class Matches:
     ) -> None:
         """`advance` hears each finished share of the work, and may raise to stop."""
         self.size, self.scale, self._references = image.shape[1:], scale, references
-        self.copies: list[Reference] = []  # those that match, but tell nothing new
-        descent = Descent(grey(image), scale, lambda: advance(0))
-        cells, surveys = descent.octaves[0], {}
+        descent = Descent(grey(image), lambda: advance(0))
+        cells, surveys = descent.cells(0), {}
         for number, reference in enumerate(references):
-            surveys[number] = descent.survey(reference)
+            surveys[number] = descent.survey(reference, scale)
             advance(0.5 / len(references))
-        chosen = sorted(surveys, key=lambda number: -surveys[number].share)[:MOST_USED]
+        ranked = sorted(surveys, key=lambda number: -surveys[number].share)
+        chosen, too_many = ranked[:MOST_USED], causes.TOO_MANY.format(MOST_USED)
+        # Why each that matches gives nothing, should it come to that.
+        self.causes = {references[number]: too_many for number in ranked[MOST_USED:] if surveys[number].share > 0.1}
 
         self._parts: dict[int, Pyramid] = {}
-        nothing, lenses = torch.zeros(len(cells.index)), {}
+        nothing, lenses, matched = torch.zeros(len(cells.index)), {}, {}
         best = [nothing, nothing.clone(), torch.zeros(len(nothing), 2, 3), nothing + 1, nothing.long() - 1]
         for number in chosen:
             if surveys[number].share:
-                field = descent.finish(references[number], surveys[number])
+                reference = references[number]
+                field = descent.finish(reference, surveys[number], scale)
                 support = _without_chance_matches(field.support().view(cells.rows, cells.columns)).flatten()
+                support *= reference.shows(square_offsets(5, _SPAN / 3) @ field.affines.mT)
                 gains = field.gains()
                 if support.any():
+                    linear = field.affines[support > 0.6 * support.max(), :, :2].median(0).values
+                    is_square = causes.lies_square(linear, max(self.size))
+                    self.causes[reference] = causes.COPY if is_square else causes.NOTHING_NEW
                     support *= novelty(grey(image), field, gains, support, scale)
-                    if not support.any():
-                        self.copies.append(references[number])
                 if support.any():
                     found = field.scores.clamp(min=0), support, field.affines, gains, cells.index * 0 + number
                     better = (found[0] + found[1] >= best[0] + best[1]) & ((support > 0) | (best[1] == 0))
                     for kept, new in zip(best, found, strict=True):
                         kept[better] = new[better]
-                    self._parts[number], lenses[number] = field.reference, field.lens
+                    self._parts[number], lenses[number], matched[number] = field.reference, field.lens, support > 0
                 field.reference.forget_textures()
             advance(0.5 / len(chosen))
 
         scores, support, *_, sources = best
+        for number, where in matched.items():
+            winner = references[int(sources[where].mode().values)]
+            outdone = winner is not references[number]
+            self.causes[references[number]] = causes.OUTDONE.format(winner.name) if outdone else causes.DISAGREES
         sure = support > MATCHED
         self.lens = lenses[int(sources[sure].mode().values)] if sure.any() else Lens()
         # What even the good matches leave unexplained.

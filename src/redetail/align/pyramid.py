@@ -86,10 +86,10 @@ class Pyramid:
         unit[:, :, 2] -= self._corner
         unit *= affines.new_tensor([2 / self.width, 2 / self.height])[:, None]
         unit[:, :, 2] -= 1
-        order, counts = levels.argsort(), levels.bincount().tolist()
+        order, counts = levels.argsort(), (levels - self.levels[0]).bincount().tolist()
         parts = [
             F.grid_sample(image_at(level)[None], (part @ offsets.T).mT[None], mode, padding, align_corners=False)[0]
-            for level, part in enumerate(unit[order].split(counts))
+            for level, part in enumerate(unit[order].split(counts), self.levels[0])
             if len(part)
         ]
         return torch.cat(parts, 1).transpose(0, 1)[order.argsort()]

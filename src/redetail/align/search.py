@@ -10,7 +10,8 @@ from torch import Tensor
 from redetail.align.cells import Cells, square_offsets
 from redetail.align.pyramid import LEVELS_IN_OCTAVE, OVERSAMPLING, Pyramid, level_of
 
-ANGLES = (0, 15, -15, 30, -30, 45, -45, 90, -90, 180)  # refinement bridges the gaps
+# In degrees. Refinement bridges the gaps.
+USUAL_ANGLES, ALL_ANGLES = (0, 15, -15, 30, -30, 45, -45, 90, -90, 180), tuple(range(0, 360, 15))
 SIDE = 9
 MOST_SEEDS = 256
 FEWEST_SEEDS = 32
@@ -38,9 +39,9 @@ def pick_seeds(cells: Cells, count: int) -> Tensor:
     return winners.flatten()
 
 
-def search(cells: Cells, seeds: Tensor, reference: Pyramid, step: float) -> Iterator[Tensor]:
+def search(cells: Cells, seeds: Tensor, reference: Pyramid, step: float, angles: tuple[int, ...]) -> Iterator[Tensor]:
     """For each level over four octaves from `step`, every seed's best map [seeds, 2, 3]."""
-    radians = torch.tensor(ANGLES).deg2rad()
+    radians = torch.tensor(angles).deg2rad()
     rotations = torch.stack([radians.cos(), -radians.sin(), radians.sin(), radians.cos()], 1).view(-1, 2, 2)
     queries = _turned_patches(cells, seeds, rotations)
     for level in map(reference.texture, range(level_of(step), level_of(step) + 4 * LEVELS_IN_OCTAVE)):

@@ -46,7 +46,7 @@ class Restorer:
 
         self._references, problems = [], []
         for path, name in zip(references, names or map(str, references), strict=True):
-            read = partial(_pixels_of, path, options.max_pixels)
+            read = partial(_reference_at, path, options)
             try:
                 self._references.append(Reference(read(), name, read))
             except InputError as error:
@@ -132,5 +132,5 @@ def _digest_of_loaded(model: Model) -> str:
     return digest.hexdigest()[:16]
 
 
-def _pixels_of(path: Path, max_pixels: int) -> Pixels:
-    return read_picture(path, max_pixels).pixels
+def _reference_at(path: Path, options: Options) -> Picture:
+    return replace(read_picture(path, options.max_pixels), alpha=options.alpha)

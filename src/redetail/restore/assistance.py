@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.align.burst import Burst, find_frames
+from redetail.align import causes
+from redetail.align.burst import SMALLEST, Burst, find_frames
 from redetail.align.reference import Reference
 from redetail.networks.base import Network
 from redetail.ops.pixels import Pixels
@@ -16,8 +17,7 @@ from redetail.restore.tiles import Place
 
 HELPED = 0.2  # a pixel of which this much is the references' counts as helped
 LEAST_SHARE = 0.002  # of the picture
-LARGEST_FRAME = 1.5  # times the input's area; for an enlargement, a larger photo has detail to give
-_USUAL_CAUSE = "it must be another frame of the same scene, or show the same thing more sharply"
+FULL_STRENGTH = 0.25  # below this strength, references fade out
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Assistance:
     references: Sequence[Reference] = ()
     burst: Burst = field(default_factory=Burst)
     guide: Guide = field(default_factory=Guide)
+    unused: dict[Reference, str] = field(default_factory=dict)  # why, where neither of those knows
+    fade: float = 1.0
 
     @classmethod
     def find(
@@ -35,17 +37,22 @@ class Assistance:
         references: Sequence[Reference],
         taker: Network | None,
         scale: int,
+        strength: float,
         advance: Callable[[float], None],
     ) -> "Assistance":
         """`taker` is the network that takes sharper photos, if there is one."""
-        if taker is None:
-            return cls(references, find_frames(pixels, references, advance))
-        largest = 0 if taker.config.kind == "darts" else LARGEST_FRAME * pixels.shape[0] * pixels.shape[1]
-        similar = [reference for reference in references if reference.height * reference.width <= largest]
-        share = len(similar) / len(references) / 2
-        burst = find_frames(pixels, similar, lambda done: advance(done * share))
-        others = [reference for reference in references if reference not in burst.aligned]
-        return cls(references, burst, guide_for(taker, pixels, others, scale, lambda done: advance(done * (1 - share))))
+        if taker and taker.config.kind == "darts":
+            return cls(references, guide=guide_for(taker, pixels, references, scale, advance))
+        if not strength:
+            advance(1)
+            return cls(references, fade=0.0)
+        unused = _repeated(references)
+        distinct, share = [reference for reference in references if reference not in unused], 0.2 if taker else 1
+        burst = find_frames(pixels, distinct, lambda done: advance(done * share), same_size=bool(taker))
+        others = [reference for reference in distinct if reference not in burst.frames | burst.unused]
+        guide = guide_for(taker, pixels, others, scale, lambda done: advance(done * (1 - share))) if taker else Guide()
+        unused |= {x: causes.TOO_SMALL for x in others if min(x.height, x.width, *pixels.shape[:2]) < SMALLEST}
+        return cls(references, burst, guide, unused, min(1, strength / FULL_STRENGTH))
 
     def restored(
         self, run: Callable[[Tensor, list[Tensor]], Tensor], images: Tensor, places: list[Place]
@@ -61,7 +68,8 @@ class Assistance:
                 # Amid sharp surroundings the network would leave these places blurred, so the input gives them.
                 alone = run(images[index, None], [part[index, None] for part in guidance])[0]
                 result = result.lerp(alone, F.interpolate(soft[None, None], result.shape[1:], mode="bilinear")[0])
-            results.append(self.guide.improved(result, merged[index], place, lambda x: run(x[None], [])[0]))
+            improved = self.guide.improved(result, merged[index], place, lambda x: run(x[None], [])[0])
+            results.append(result.lerp(improved, self.fade))
         return torch.stack(results), merged
 
     def taken(self) -> dict[Reference, Tensor]:
@@ -73,7 +81,7 @@ class Assistance:
         total = torch.zeros(1, height, width, dtype=torch.uint8)
         for taken in self.taken().values():
             total = total.maximum(taken)
-        return total / 255
+        return total * (self.fade / 255)
 
     def share(self, height: int, width: int) -> float:
         """How much of the picture they helped."""
@@ -82,15 +90,25 @@ class Assistance:
     def shares(self) -> list[float]:
         """How much of the picture each reference helped."""
         taken = {
-            reference: (levels > 255 * HELPED).sum() / levels.numel() for reference, levels in self.taken().items()
+            reference: (levels > 255 * HELPED / max(self.fade, HELPED)).sum() / levels.numel()
+            for reference, levels in self.taken().items()
         }
         return [float(taken.get(reference, 0)) for reference in self.references]
 
     def warnings(self, is_whole: bool) -> list[str]:
         """After only a part, nothing is said of a reference that may yet help elsewhere."""
-        taken, causes = self.taken(), self.burst.aligned | self.guide.causes
+        taken = self.taken()
+        known = self.unused | self.burst.unused | dict.fromkeys(self.burst.frames, causes.DISAGREES) | self.guide.causes
+        if self.fade < 1:
+            known |= dict.fromkeys(taken if self.fade else self.references, causes.TOO_WEAK)
         return [
-            f"warning: {reference.name} did not help; {causes.get(reference) or _USUAL_CAUSE}"
+            f"warning: {reference.name} did not help; {known.get(reference, causes.UNMATCHED)}"
             for reference, share in zip(self.references, self.shares(), strict=True)
             if share <= LEAST_SHARE and (is_whole or reference not in taken)
         ]
+
+
+def _repeated(references: Sequence[Reference]) -> dict[Reference, str]:
+    """Those that are the very picture of an earlier one."""
+    firsts = {one: next(other for other in references if torch.equal(one.small, other.small)) for one in references}
+    return {one: causes.REPEATS.format(first.name) for one, first in firsts.items() if first is not one}

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from redetail.align.matches import Matches
-from redetail.align.reference import COPY, Reference
+from redetail.align.reference import Reference
 from redetail.errors import require
 from redetail.networks.base import Network
 from redetail.networks.darts.evidence import CELL, evidence_for
@@ -37,7 +37,7 @@ class Guide:
 
     @property
     def causes(self) -> dict[Reference, str]:
-        """Why a reference is of no use, where that is known."""
+        """For each reference that matches: why, if it gives nothing."""
         return {}
 
 
@@ -71,7 +71,7 @@ class Matched(Guide):
 
     @property
     def causes(self) -> dict[Reference, str]:
-        return dict.fromkeys(self.matches.copies, COPY)
+        return self.matches.causes
 
 
 class Aligned(Matched):

@@ -91,7 +91,7 @@ class Model:
                 on_progress(min(1.0, done))
 
         with fp32_by_default():
-            references = _references(ref)
+            references = _references(ref, alpha)
             check_references(self, len(references))
             for image in images:
                 picture = replace(picture_of(image), alpha=alpha)
@@ -209,8 +209,10 @@ def start(
     )
     tiling, assistance, rest = _tiling(worker.network, tile), Assistance(), 1.0
     if references:
-        taker = _taker(model)
-        assistance = Assistance.find(shown.pixels, references, taker, model.scale, lambda x: advance(x * MATCHING))
+        photos, taker = references if as_it_is else [x.in_space(space) for x in references], _taker(model)
+        assistance = Assistance.find(
+            shown.pixels, photos, taker, model.scale, strength, lambda x: advance(x * MATCHING)
+        )
         rest -= MATCHING
     for_alpha = _alpha_network(worker) if picture.has_alpha and model.scale > 1 else None
     return Restoration(
@@ -258,7 +260,8 @@ def _tiling(network: Network, tile: int | None) -> Tiling:
     return Tiling(tile, margin, margin // 2)
 
 
-def _references(ref: Any) -> list[Reference]:
+def _references(ref: Any, alpha: Literal["transparency", "data"]) -> list[Reference]:
     is_one = isinstance(ref, Image.Image) or getattr(ref, "ndim", 4) < 4
     photos = [] if ref is None else [ref] if is_one else list(ref)
-    return [Reference(picture_of(photo, "a reference").pixels, f"reference {i}") for i, photo in enumerate(photos, 1)]
+    pictures = (replace(picture_of(photo, "a reference"), alpha=alpha) for photo in photos)
+    return [Reference(picture, f"reference {number}") for number, picture in enumerate(pictures, 1)]

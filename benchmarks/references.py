@@ -12,6 +12,7 @@ from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
@@ -23,6 +24,8 @@ from benchmarks.measuring import print_header, print_row
 from redetail.degrade.steps import reduce
 from redetail.evaluate.kinds import kinds
 from redetail.evaluate.protocols import Protocol
+from redetail.imaging import colour
+from redetail.imaging.arrays import picture_of
 from redetail.metrics import psnr
 from redetail.ops.pixels import to_pixels, to_tensor
 from redetail.tasks import GENERAL_MODEL, TASKS
@@ -30,6 +33,7 @@ from redetail.tasks import GENERAL_MODEL, TASKS
 Picture = Image.Image
 BICUBIC = Image.Resampling.BICUBIC
 MARGIN, PATCH = 12, 48  # what a frame may show beyond the input, and the side of the thing that moves
+HDR_WHITE = 2.5  # what a float burst reaches
 
 load = cache(redetail.load)
 BLURS = [kind for kind in kinds(1) if kind.name in ("shaken", "defocused")]
@@ -43,7 +47,7 @@ class Scene:
     random: RandomState
 
 
-Shots = tuple[Picture, np.ndarray, list[np.ndarray]]  # the truth, the input and its references
+Shots = tuple[Picture, np.ndarray, list[Any]]  # the truth, the input and its references
 
 
 def small_copy(picture: Picture, scale: int, damaged: bool, random: RandomState) -> np.ndarray:
@@ -163,6 +167,23 @@ def erased(frame: Picture, scene: Scene) -> Picture:
     return Image.fromarray(pixels)
 
 
+def in_rec_2020(frame: np.ndarray) -> Any:
+    space = colour.coded_space(9, 13, 3)
+    assert space is not None
+    return replace(picture_of(colour.converted(np.float32(frame / 255), colour.SRGB, space).clip(0, 1)), space=space)
+
+
+def float_burst(scene: Scene, scale: int) -> Shots:
+    truth, first, others = burst(scene, scale)
+    first, second = (np.float32(frame / 255 * HDR_WHITE) for frame in (first, others[0]))
+    return truth, first, [second]
+
+
+def outdone(scene: Scene, scale: int) -> Shots:
+    truth, small, references = original(scene, scale)
+    return truth, small, [np.array(scene.other), *references]
+
+
 def bordered_burst(scene: Scene, scale: int) -> Shots:
     truth, first, others = burst(scene, scale)
     truth, *frames = (ImageOps.expand(Image.fromarray(np.array(x)), 40, "white") for x in (truth, first, *others))
@@ -203,6 +224,7 @@ FRAMES = {  # what becomes of the other frames of a burst
     "grey-frame": first_frame(lambda frame, scene: frame.convert("L")),
     "sepia-frame": first_frame(sepia),
     "erased-frame": first_frame(erased),
+    "rec-2020-frame": lambda frames, scene: [in_rec_2020(frames[0])],
 }
 CASES = {  # the model, its scale, and what it is given
     "burst": (DENOISER, 1, burst),
@@ -213,6 +235,8 @@ CASES = {  # the model, its scale, and what it is given
     "clean-x4": ("atd-tiny-x4", 4, partial(other_photo, False)),
     "original-x4": (GENERAL_MODEL, 4, original),
     **{name: (DENOISER, 1, partial(changed_burst, change)) for name, change in FRAMES.items()},
+    "float-frame": (DENOISER, 1, float_burst),
+    "outdone-x4": (GENERAL_MODEL, 4, outdone),
     "beside-a-copy": (DENOISER, 1, beside_a_copy),
     "bordered-burst": (DENOISER, 1, bordered_burst),
     "dark-burst": (DENOISER, 1, dark_burst),
@@ -253,8 +277,9 @@ def on_pairs(folder: Path, case: str) -> None:
         truth, small, references = shots(scene, scale)
         *results, words = restored(load(name, scale=scale), small, references)
         protocol, target = Protocol("", None, scale), to_tensor(np.array(truth))
-        scores.append([protocol.scores(to_tensor(result), target)["psnr"] for result in results])
-        colour_gains.append(psnr(to_tensor(results[1]), target) - psnr(to_tensor(results[0]), target))
+        plain, guided = (to_tensor(result) / (HDR_WHITE if shots is float_burst else 1) for result in results)
+        scores.append([protocol.scores(image, target)["psnr"] for image in (plain, guided)])
+        colour_gains.append(psnr(guided, target) - psnr(plain, target))
         if shots in (burst, sharp_frame):
             ghosts.append(ghost(scene.target, np.array(truth, float), *results))
         said.append(words)

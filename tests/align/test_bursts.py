@@ -73,24 +73,6 @@ def test_what_moved_is_as_sharp_as_without_the_sharp_frame(general):
     assert helped > alone - 0.1
 
 
-@pytest.mark.parametrize("scale", [1, 2])
-@pytest.mark.parametrize(
-    "copy",
-    [
-        lambda own: own,
-        lambda own: own.resize((160, 128), Image.Resampling.BICUBIC),
-        lambda own: own.resize((240, 192), Image.Resampling.NEAREST),
-        lambda own: own.resize((200, 160), Image.Resampling.LANCZOS),
-        lambda own: own.filter(ImageFilter.GaussianBlur(0.7)),
-    ],
-    ids=["itself", "stretched", "blocky", "stretched unevenly", "blurrier"],
-)
-def test_a_copy_changes_nothing_and_is_warned_of(burst, scale, copy):
-    model, small = redetail.load("atd-general", scale=scale), burst[1][0][40:104, 150:230]
-    with pytest.warns(UserWarning, match="reference 1 did not help; it has no detail"):
-        assert np.array_equal(model(small, ref=[np.array(copy(Image.fromarray(small)))]), model(small))
-
-
 def test_a_mixed_folder_says_what_each_photo_gave(cli, burst, tmp_path):
     random, sharp = np.random.RandomState(0), Image.fromarray(photo(128, 160, 40, 100))
     small = save(tmp_path / "all/a.png", noisy(sharp, 2, random))
@@ -110,7 +92,7 @@ def test_a_mixed_folder_says_what_each_photo_gave(cli, burst, tmp_path):
 def test_the_shared_burst_and_shaken_photo(cli, shared, tmp_path):
     faults, out = shared / "faults", tmp_path / "out.png"
     for call, least in (
-        (("denoise", faults / "burst.jpg", "--ref", faults / "burst"), 34.5),
+        (("denoise", faults / "burst.jpg", "--ref", faults / "burst"), 34.9),
         (("restore", faults / "shaken.jpg", "--ref", SAMPLE), 32),
     ):
         assert cli(*call, "-o", out, "--overwrite").status == 0

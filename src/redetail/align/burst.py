@@ -13,7 +13,7 @@ from torch import Tensor
 from redetail.align import causes
 from redetail.align.descent import Descent
 from redetail.align.flow import Flow
-from redetail.align.frame import Frame, Warp
+from redetail.align.frame import Frame, Warp, finest
 from redetail.align.judging import Patches, judged
 from redetail.align.pyramid import Pyramid
 from redetail.align.reference import Reference, pooled
@@ -40,19 +40,17 @@ class Burst:
             return image
         rows, columns = (torch.arange(part.start, part.stop)[None] + 0.5 for part in place)
         own = image[None]
-        changes, weights, details, sharp_weights = (torch.zeros_like(x) for x in (own, own[:, :1]) * 2)
+        # Weighted means of the coarse and the finest change, in which the input's own is 0; and of the added detail.
+        sums, weights = torch.zeros(3, *image.shape), torch.zeros(3, 1, *image.shape[1:])
         for reference, frame in self.frames.items():
-            change, detail, agreement = frame.gives(own, rows, columns)
-            if reference.has_coarse_colour:
-                # A JPEG halves its colour, and a network cannot see that in a mean. With less noise, it can be undone.
-                colour = own + change - grey(own + change)
-                change = change + colour - blur(colour, 1.0)
-            changes += frame.weight * agreement * change
-            weights += frame.weight * agreement
-            details += frame.sharper * agreement * detail
-            sharp_weights += frame.sharper * agreement
-            self.taken[reference][0][place] = (255 * min(1, frame.weight) * agreement[0, 0]).byte()
-        return (own + changes / (1 + weights) + details / sharp_weights.clamp(min=1))[0]
+            gift = frame.gift(own, rows, columns)
+            change = gift.change + _lost_colour(own + gift.change) if reference.has_coarse_colour else gift.change
+            fine = finest(change)
+            trust = frame.weight * gift.agreement, frame.weight * gift.fine_agreement, frame.sharper * gift.agreement
+            sums += torch.cat(trust) * torch.cat([change - fine, fine, gift.detail])
+            weights += torch.cat(trust)
+            self.taken[reference][0][place] = (255 * min(1, frame.weight) * gift.agreement[0, 0]).byte()
+        return image + (sums[:2] / (1 + weights[:2])).sum(0) + sums[2] / weights[2].clamp(min=1)
 
     def left_soft(self, place: tuple[slice, slice]) -> Tensor:
         """After `merged`, how far each pixel fell short of the sharpest frame: [H, W], from 0 to 1."""
@@ -87,7 +85,8 @@ def find_frames(
 
     def add(reference: Reference, flow: Flow) -> None:
         flow = descent.follow(outline(reference, flow.zoom), flow)
-        flow, is_square = replace(flow, stride=flow.stride * own.spacing), causes.lies_square(flow.linear, max(pixels.shape))
+        flow = replace(flow, stride=flow.stride * own.spacing)
+        is_square = causes.lies_square(flow.linear, max(pixels.shape))
         frame = judged(patches, _at_our_size(reference, flow), is_square)
         if frame is None:
             return
@@ -111,6 +110,12 @@ def find_frames(
                 burst.unused[reference] = causes.TOO_MANY.format(MOST_FRAMES)
         advance(0.8 / len(candidates))
     return burst
+
+
+def _lost_colour(frame: Tensor) -> Tensor:
+    """Most JPEGs halve their colour. A network undoes that in a JPEG, but cannot see it in a mean of several."""
+    colour = frame - grey(frame)
+    return 1.3 * (colour - blur(colour, 1.0))
 
 
 def _least_zoom(own: Reference, reference: Reference) -> float:

@@ -40,6 +40,16 @@ class Warp:
 
 
 @dataclass(frozen=True)
+class Gift:
+    """What a frame offers to a part of the input."""
+
+    change: Tensor  # how it differs from the input, at the same sharpness
+    detail: Tensor  # what it has beyond that
+    agreement: Tensor  # from 0, where something moved, to 1
+    fine_agreement: Tensor  # the same for the `finest` of the change
+
+
+@dataclass(frozen=True)
 class Frame:
     warp: Warp
     kernel: Tensor  # makes it as sharp or as blurred as the input
@@ -50,19 +60,22 @@ class Frame:
     fine: float  # how much of its finest detail is worth taking
     gain: float  # at which the two are compared; the figures below are for that brightness
     noise: float  # the variance of the input's, as far as this frame does not share it
-    usual: Tensor  # the two `_differences` where nothing moved, from dark to bright: [2, _TONES]
+    usual: Tensor  # the `_differences` where nothing moved, from dark to bright: [3, _TONES]
     samples: dict[int, Tensor]  # its brightness in each of the input's patches that it shows
 
-    def gives(self, own: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For a part of the input, [1, C, H, W]: how the frame differs from it at the same sharpness; the detail that
-        it has beyond that; and how far to take them, from 0, where something moved, to 1."""
+    def gift(self, own: Tensor, rows: Tensor, columns: Tensor) -> Gift:
+        """To a part of the input, [1, C, H, W]."""
         reach = len(self.kernel) // 2
         wide, missing = self.warp(rows, columns, own.shape[1], reach)
         seen = self.tones(through_blur(wide, self.kernel))
         sharp = self.tones(inner(without_halos(wide, self.halos), reach)) if self.sharper else seen
         change, detail = self.tones.change(seen - own), self.tones.change(sharp - seen)
-        agreement = self._agreement(own, change, missing | self.tones.clipped(inner(wide, reach)))
-        return blur(change, 0.7).lerp(change, self.fine) if self.fine < 1 else change, detail, agreement
+        trust = self._trust(own, change, missing | self.tones.clipped(inner(wide, reach)))
+        return Gift(
+            change,
+            detail,
+            *F.interpolate(trust, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]].split(1, 1),
+        )
 
     def repeats(self, other: "Frame") -> bool:
         """Whether it shows no more than another frame, and with the same noise or next to none."""
@@ -72,29 +85,38 @@ class Frame:
         pair = (torch.stack([frame.samples[number] for number in both]) for frame in (self, other))
         return bool(Spectra(*pair).unexplained()[1:3].min() <= 0.3 * self.noise + 1e-9)
 
-    def _agreement(self, own: Tensor, change: Tensor, missing: Tensor) -> Tensor:
+    def _trust(self, own: Tensor, change: Tensor, missing: Tensor) -> Tensor:
+        """A gift's two agreements, at half size."""
         found, tone, texture = _differences(own * self.gain, change * self.gain)
         place = (tone * (_TONES - 1)).clamp(0, _TONES - 1 - 1e-4)[:, 0]
         usual = self.usual[:, place.long()].lerp(self.usual[:, place.long() + 1], place.frac()).transpose(0, 1)
         # No alignment is perfect, and the steeper a picture is, the more that shows.
-        excused = usual + texture * torch.tensor([0.012, 0.002])[:, None, None]
-        veto = ramp((found / excused).amax(1, keepdim=True), USUAL, MOVED)
+        excused = usual[:, :2] + texture * torch.tensor([0.012, 0.002])[:, None, None]
+        veto = ramp((found[:, :2] / excused).amax(1, keepdim=True), USUAL, MOVED)
         noiseless = ramp(texture / (self.noise + 1e-12), 0.1, 0.02) * (1 - self.sharper)
         reach = 1 + round(self.sharper)  # what is sharp here may have been blurred from beside
         veto = F.max_pool2d(veto.maximum(noiseless), 2 * reach + 1, 1, reach)
         veto = veto.maximum(F.max_pool2d(F.max_pool2d(missing.float(), 3, 1, 1), 2, ceil_mode=True))
         kept = 1 - veto.maximum(blur(veto, 1.0))
-        return F.interpolate(kept, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]]
+        # Resampling spoils the finest detail, and a network, which would have removed noise, keeps that error.
+        fine = self.fine * (usual[:, 2:] / found[:, 2:]).clamp(max=1).square()
+        return torch.cat([kept, kept * (fine + self.sharper * (1 - fine))], 1)
+
+
+def finest(image: Tensor) -> Tensor:
+    return image - blur(image, 0.8)
 
 
 def _differences(own: Tensor, change: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """At half size: the energy of the fine and the coarse change; the input's brightness; and its variance."""
+    """At half size: the energy of the whole, the coarse and the finest change; the input's brightness; its variance."""
     luma = grey(own)
-    fine, coarse, tone, squares = (
-        F.avg_pool2d(x, 2, ceil_mode=True) for x in (change.square(), change, luma, luma.square())
+    energy = torch.cat([change.square().mean(1, keepdim=True), finest(grey(change)).square(), luma, luma.square()], 1)
+    (whole, fine, tone, squares), coarse = (
+        F.avg_pool2d(energy, 2, ceil_mode=True).split(1, 1),
+        F.avg_pool2d(change, 2, ceil_mode=True),
     )
-    planes = fine.mean(1, keepdim=True), blur(coarse, 0.9).square().mean(1, keepdim=True), tone, squares
-    energies, tone, squares = blur(torch.cat(planes, 1), 1.1).split([2, 1, 1], 1)
+    planes = whole, blur(coarse, 0.9).square().mean(1, keepdim=True), fine, tone, squares
+    energies, tone, squares = blur(torch.cat(planes, 1), 1.1).split([3, 1, 1], 1)
     return energies, tone, (squares - tone.square()).clamp(min=0)
 
 
@@ -107,4 +129,5 @@ def usual_differences(own: Tensor, change: Tensor) -> Tensor:
     found, tone, _ = _differences(own, change)
     typical, tones = found.flatten(2).median(2).values, tone.mean((1, 2, 3))
     nearest = (tones - torch.linspace(0, 1, _TONES)[:, None]).abs().argsort()[:, : len(tones) // 3 + 1]
-    return typical[nearest].median(1).values.T * torch.tensor([[1.0], [1.5]]) + (0.6 * LEVEL) ** 2
+    slack, floor = torch.tensor([[1.0, 1.5, 1.0], [0.6 * LEVEL, 0.6 * LEVEL, 0.1 * LEVEL]])
+    return (typical[nearest].median(1).values * slack + floor**2).T

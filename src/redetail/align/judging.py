@@ -82,7 +82,7 @@ def judged(patches: Patches, warp: Warp, is_square: bool) -> Frame | None:
         sharper,
         halos=halos_in(wide) if sharper else 0.0,
         weight=weight + sharper * (MOST_WEIGHT - weight),
-        fine=max(fine, sharper),
+        fine=fine,
         gain=gain,
         noise=noise,
         usual=usual_differences(view.own, view.change),

@@ -59,7 +59,7 @@ class Matches:
                     linear = field.affines[support > 0.6 * support.max(), :, :2].median(0).values
                     is_square = causes.lies_square(linear, max(self.size))
                     self.causes[reference] = causes.COPY if is_square else causes.NOTHING_NEW
-                    support *= novelty(grey(image), field, gains, support, scale)
+                    support *= novelty(grey(image), field, gains, support, scale, is_square)
                 if support.any():
                     found = field.scores.clamp(min=0), support, field.affines, gains, cells.index * 0 + number
                     better = (found[0] + found[1] >= best[0] + best[1]) & ((support > 0) | (best[1] == 0))

@@ -21,8 +21,8 @@ _ROUNDING = (0.45 / 255) ** 2
 _CHUNK = 4096
 
 
-def novelty(luma: Tensor, field: Field, gains: Tensor, support: Tensor, scale: int) -> Tensor:
-    """From 0 to 1 for each cell."""
+def novelty(luma: Tensor, field: Field, gains: Tensor, support: Tensor, scale: int, is_square: bool) -> Tensor:
+    """From 0 to 1 for each cell. A reference that lies square may be a copy."""
     cells, reach = field.cells, TAPS // 2
     bottom, right = (reach + -size % STRIDE for size in luma.shape[1:])
     side = STRIDE + 2 * reach
@@ -50,6 +50,6 @@ def novelty(luma: Tensor, field: Field, gains: Tensor, support: Tensor, scale: i
         new[which] = ((seen - own @ taps).square().mean((1, 2)) - _ROUNDING).clamp(min=0)
     texture = cells.variance + 4 * _ROUNDING
     nearby, nearby_texture = blur(torch.stack([new, texture * (support > 0)]).view(2, cells.rows, -1), 1.0).flatten(1)
-    # A match so close that it takes in the input's noise may be a copy, and what is new in that is its JPEG's damage.
-    overall = (new / texture)[firm].quantile(0.6) - 0.1 * ramp(field.scores[firm].median(), 0.94, 0.97)
+    # A copy matches so closely that it takes in the input's noise, and what is new in it is its JPEG's damage.
+    overall = (new / texture)[firm].quantile(0.6) - 0.1 * is_square * ramp(field.scores[firm].median(), 0.94, 0.97)
     return ramp(overall, *OVERALL) * ramp(nearby / (nearby_texture + 1e-12), *LOCALLY)

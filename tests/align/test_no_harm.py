@@ -1,0 +1,186 @@
+"""No reference makes a result worse than the plain one, and what is said of each is true."""
+
+import warnings
+
+import numpy as np
+import pytest
+from PIL import Image, ImageFilter, ImageOps
+
+from benchmarks.references import EDITS, Scene, in_rec_2020, load, noisy, resaved, saved, sepia, small_copy
+from redetail.align.reference import Reference
+from redetail.imaging.picture import Picture
+from redetail.restore.model import start
+from tests.helpers import SAMPLE, decibels, difference, photo
+
+SCENE = Image.open(SAMPLE).convert("RGB")
+BOX = (130, 70, 258, 166)
+TRUTH = SCENE.crop(BOX)
+HALOS = ImageFilter.UnsharpMask(2, 200, 0)
+
+
+def view(number):
+    return SCENE.rotate(0.9 * number, Image.Resampling.BICUBIC, translate=(-2.3 * number, 1.6)).crop(BOX)
+
+
+def shots(sigma=14, exposure=1.0):
+    """The input, and one more frame."""
+    random = np.random.RandomState(0)
+    return [noisy(x.point(lambda level: exposure * level), 1, random, sigma) for x in (TRUTH, view(1))]
+
+
+def scene():
+    return Scene(TRUTH, TRUTH, TRUTH, np.random.RandomState(0))
+
+
+def restored(model, pixels, references, **settings):
+    """The result, and the cause that each unused reference is given, by its number."""
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        result = model(pixels, ref=references, **settings)
+    return result, {int(str(x.message).split()[2]): str(x.message).partition("did not help; ")[2] for x in warned}
+
+
+def gain(model, pixels, references, truth=TRUTH, peak=255):
+    result, causes = restored(model, pixels, references)
+    assert not causes
+    return decibels(result, truth, peak) - decibels(model(pixels), truth, peak)
+
+
+@pytest.fixture(scope="module")
+def denoiser():
+    return load("atd-tiny-camera")
+
+
+@pytest.fixture(scope="module")
+def usual_gain(denoiser):
+    first, second = shots()
+    found = gain(denoiser, first, [second])
+    assert found > 0.6
+    return found
+
+
+@pytest.mark.parametrize(
+    ("scale", "damage"),
+    [
+        (1, lambda: shots()[0]),
+        pytest.param(1, lambda: np.array(TRUTH.filter(ImageFilter.GaussianBlur(1.3))), marks=pytest.mark.slow),
+        pytest.param(
+            2, lambda: small_copy(SCENE.crop((90, 40, 282, 184)), 2, True, scene().random), marks=pytest.mark.slow
+        ),
+    ],
+    ids=["noisy", "soft", "small"],
+)
+def test_a_copy_of_any_edit_is_named_and_changes_nothing(scale, damage):
+    model, own = load("atd-general", scale=scale), Image.fromarray(damage())
+    copies = [
+        own,
+        own.resize((2 * own.width, 2 * own.height), Image.Resampling.BICUBIC),
+        own.resize((3 * own.width, 3 * own.height), Image.Resampling.NEAREST),
+        saved(ImageOps.scale(own, 2.5), 75),
+        own.filter(ImageFilter.GaussianBlur(0.7)),
+        own.filter(ImageFilter.MedianFilter(3)),
+        saved(own.rotate(90, expand=True), 40),
+        *(edit(own, scene()) for edit in EDITS.values()),
+    ]
+    result, causes = restored(model, np.array(own), copies)
+    assert len(causes) == len(copies) and not {number: cause for number, cause in causes.items() if "copy" not in cause}
+    assert np.array_equal(result, model(np.array(own)))
+
+
+def test_a_frame_counts_once_and_a_copy_does_not_cancel_it(denoiser):
+    first, second = shots()
+    others = [resaved(Image.fromarray(first), scene()), second, second, saved(Image.fromarray(second), 90)]
+    result, causes = restored(denoiser, first, others)
+    assert "copy" in causes.pop(1) and causes == dict.fromkeys((3, 4), "it adds nothing to reference 2")
+    assert np.array_equal(result, denoiser(first, ref=second))
+
+
+def test_a_frame_in_a_wide_gamut_gains_as_much(denoiser, usual_gain):
+    first, second = shots()
+    assert gain(denoiser, first, [in_rec_2020(second)]) == pytest.approx(usual_gain, abs=0.05)
+
+
+def test_floats_over_1_gain_and_keep_their_range(denoiser, usual_gain):
+    first, second, truth = (np.float32(np.array(x) / 255 * 2.5) for x in (*shots(), TRUTH))
+    assert gain(denoiser, first, [second], truth, 2.5) > usual_gain - 0.2
+    assert np.quantile(denoiser(first, ref=second), 0.99) == pytest.approx(np.quantile(truth, 0.99), rel=0.03)
+
+
+@pytest.mark.slow
+def test_a_burst_with_a_white_border_gains_and_the_border_stays(denoiser, usual_gain):
+    first, second, truth = (np.pad(x, ((30, 30), (30, 30), (0, 0)), constant_values=255) for x in (*shots(), TRUTH))
+    assert gain(denoiser, first, [second], truth) > usual_gain - 0.25
+    assert denoiser(first, ref=second)[:20].min() == 255
+
+
+def test_a_brighter_frame_helps_where_it_is_not_clipped(denoiser):
+    first, second = shots()
+    brighter, light = (1.6 * second).clip(0, 255).astype(np.uint8), np.array(TRUTH).max(2) > 190
+    assert gain(denoiser, first, [brighter]) > 0.15
+    assert difference(denoiser(first, ref=brighter), denoiser(first))[light].mean() < 1
+
+
+@pytest.mark.parametrize("tint", [lambda frame: frame.convert("L"), lambda frame: sepia(frame, scene())])
+def test_a_frame_without_colour_helps_brightness_only(denoiser, tint):
+    first, second = shots()
+    alone, helped, truth = (
+        np.array(Image.fromarray(x).convert("YCbCr"))
+        for x in (denoiser(first), denoiser(first, ref=tint(Image.fromarray(second))), np.array(TRUTH))
+    )
+    assert decibels(helped[..., 0], truth[..., 0]) > decibels(alone[..., 0], truth[..., 0]) + 0.4
+    assert decibels(helped[..., 1:], truth[..., 1:]) > decibels(alone[..., 1:], truth[..., 1:]) - 0.1
+
+
+@pytest.mark.parametrize(("sigma", "exposure"), [(4, 0.12), (3, 1)], ids=["dark", "mild noise"])
+def test_a_faint_burst_is_merged(denoiser, sigma, exposure):
+    first, second = shots(sigma, exposure)
+    assert gain(denoiser, first, [second], exposure * np.array(TRUTH)) > 0.4
+
+
+@pytest.mark.parametrize(
+    ("scale", "damage"),
+    [
+        (1, lambda: np.array(TRUTH)),
+        (1, lambda: shots()[0]),
+        (1, lambda: np.array(TRUTH.filter(ImageFilter.GaussianBlur(1.5)))),
+        (2, lambda: small_copy(TRUTH, 2, False, None)),
+    ],
+    ids=["clean", "noisy", "soft", "small"],
+)
+@pytest.mark.slow
+def test_an_over_sharpened_frame_does_no_harm(scale, damage):
+    model, pixels = load("atd-general", scale=scale), damage()
+    result, _ = restored(model, pixels, [view(1).filter(HALOS)])
+    assert decibels(result, TRUTH) >= decibels(model(pixels), TRUTH)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_what_hides_under_transparency_is_not_used(denoiser, scale):
+    model, own = (denoiser, shots()[0]) if scale == 1 else (load("atd-tiny-x2"), small_copy(TRUTH, 2, False, None))
+    erased = np.array((Image.fromarray(shots()[1]) if scale == 1 else view(1)).convert("RGBA"))
+    erased[:, :64, 3] = 0
+    result = model(own, ref=erased)
+    erased[:, :64, :3] = 0
+    assert np.array_equal(model(own, ref=erased), result)
+    restoration = start(model, Picture(own), None, [Reference(erased)])
+    restoration.result()
+    taken = restoration.assistance.help_map(*own.shape[:2])[0]
+    assert not taken[:, : 60 // scale].any() and taken[:, 80 // scale :].mean() > 0.4
+
+
+@pytest.mark.slow
+def test_a_good_photo_beside_a_better_one_is_said_to_be_outdone():
+    model, small = load("atd-tiny-x4"), small_copy(SCENE, 4, False, None)[10:, 20:68]
+    good, better = noisy(SCENE, 1, scene().random, 25), np.array(SCENE)
+    assert restored(model, small, [good])[1] == {}
+    assert restored(model, small, [good, better, photo(90, 90, 0, 0) * 0])[1] == {
+        1: "it matches, but is outdone by reference 2",
+        3: "no match was found; it must be another frame of the same scene, or show the same thing more sharply",
+    }
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_no_help_is_claimed_at_strength_0(scale):
+    model, own = load("atd-general", scale=scale), noisy(TRUTH, scale, scene().random)
+    result, causes = restored(model, own, [view(1)], strength=0)
+    assert np.array_equal(result, model(own, strength=0)) and "strength" in causes[1]

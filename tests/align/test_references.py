@@ -49,7 +49,7 @@ def test_a_reference_helps_and_the_right_one_is_picked(name):
     assert score(model(small, ref=[right], tile=32)) > alone - 0.2
 
 
-@pytest.mark.parametrize(("scale", "flags"), [(2, ["-m", "darts-tiny"]), (3, []), (4, ["-m", "atd-tiny-x4"])])
+@pytest.mark.parametrize(("scale", "flags"), [(2, ["-m", "darts-tiny"]), (3, []), (4, ["-m", "atd-fast"])])
 def test_a_damaged_input_gains_at_every_scale_and_with_any_enlarger(cli, tmp_path, scale, flags):
     target = photo(156, 192, 20, 50)
     small = save(tmp_path / "small.png", small_copy(Image.fromarray(target), scale, True, np.random.RandomState(0)))

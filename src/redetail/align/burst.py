@@ -67,11 +67,13 @@ def find_frames(
 
     `advance` hears each finished share of the work, and may raise to stop.
     """
-    burst, own = Burst(), Reference(pixels)
+    own = Reference(pixels)
+    burst = Burst(unused={reference: causes.ITSELF for reference in references if reference.equals(own)})
     candidates = [
         reference
         for reference in references
-        if min(own.height, own.width, reference.height, reference.width) >= SMALLEST
+        if reference not in burst.unused
+        and min(own.height, own.width, reference.height, reference.width) >= SMALLEST
         and not (same_size and _least_zoom(own, reference) > SAME_SIZE)
     ]
     if not candidates:
@@ -102,7 +104,7 @@ def find_frames(
     for reference in candidates:
         found[reference] = descent.glance(outline(reference, reference.spacing))
         advance(0.2 / len(candidates))
-    for reference, (share, flow) in sorted(found.items(), key=lambda item: -item[1][0]):
+    for reference, (share, flow) in sorted(found.items(), key=lambda item: -round(item[1][0], 1)):
         if share >= LEAST_MATCHED and not (same_size and flow.zoom > SAME_SIZE * own.spacing):
             if len(burst.frames) < MOST_FRAMES:
                 add(reference, flow)

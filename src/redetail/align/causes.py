@@ -6,6 +6,7 @@ UNMATCHED = "no match was found; it must be another frame of the same scene, or 
 TOO_SMALL = "it or the photo is too small to be aligned"
 NOTHING_NEW = "it has no detail that the photo lacks"
 COPY = f"{NOTHING_NEW}, and looks like a copy of it"
+ITSELF = f"{NOTHING_NEW}, since it is the photo itself or an exact copy"
 TOO_DIFFERENT = "it shows the scene, but differs from the photo by far more than the photo's noise"
 DISAGREES = "it matches, but too little of it agrees with the photo closely enough"
 REPEATS = "it adds nothing to {}"
@@ -20,4 +21,4 @@ def lies_square(linear: Tensor, side: int) -> bool:
     `side` is the input's longer one, which limits how well a turn can be measured.
     """
     straight, across = linear.diagonal().abs().sum(), linear.flip(0).diagonal().abs().sum()
-    return bool(straight.minimum(across) < max(0.002, 0.5 / side) * straight.maximum(across))
+    return bool(straight.minimum(across) < max(0.002, 1 / side) * straight.maximum(across))

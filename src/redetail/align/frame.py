@@ -1,6 +1,7 @@
 """Another frame of the scene, ready to be merged with any part of the input."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -71,11 +72,8 @@ class Frame:
         sharp = self.tones(inner(without_halos(wide, self.halos), reach)) if self.sharper else seen
         change, detail = self.tones.change(seen - own), self.tones.change(sharp - seen)
         trust = self._trust(own, change, missing | self.tones.clipped(inner(wide, reach)))
-        return Gift(
-            change,
-            detail,
-            *F.interpolate(trust, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]].split(1, 1),
-        )
+        trust = F.interpolate(trust, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]]
+        return Gift(change, detail, *trust.split(1, 1))
 
     def repeats(self, other: "Frame") -> bool:
         """Whether it shows no more than another frame, and with the same noise or next to none."""
@@ -109,13 +107,10 @@ def finest(image: Tensor) -> Tensor:
 
 def _differences(own: Tensor, change: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """At half size: the energy of the whole, the coarse and the finest change; the input's brightness; its variance."""
-    luma = grey(own)
-    energy = torch.cat([change.square().mean(1, keepdim=True), finest(grey(change)).square(), luma, luma.square()], 1)
-    (whole, fine, tone, squares), coarse = (
-        F.avg_pool2d(energy, 2, ceil_mode=True).split(1, 1),
-        F.avg_pool2d(change, 2, ceil_mode=True),
-    )
-    planes = whole, blur(coarse, 0.9).square().mean(1, keepdim=True), fine, tone, squares
+    luma, halved = grey(own), partial(F.avg_pool2d, kernel_size=2, ceil_mode=True)
+    whole, fine = halved(change.square()).mean(1, keepdim=True), halved(finest(grey(change)).square())
+    coarse = blur(halved(change), 0.9).square().mean(1, keepdim=True)
+    planes = whole, coarse, fine, halved(luma), halved(luma.square())
     energies, tone, squares = blur(torch.cat(planes, 1), 1.1).split([3, 1, 1], 1)
     return energies, tone, (squares - tone.square()).clamp(min=0)
 

@@ -45,6 +45,9 @@ class Reference:
     def read(self) -> Pixels:
         return self._visible(self._picture())
 
+    def equals(self, other: "Reference") -> bool:
+        return torch.equal(self.small, other.small)
+
     def shows(self, points: Tensor) -> Tensor:
         """Whether it is visible at all the points of each row of [n, k, 2]."""
         x, y = (points / self.spacing).long().clamp(min=0).minimum(torch.tensor(self._hidden.shape[::-1]) - 1).unbind(2)

@@ -110,5 +110,5 @@ class Assistance:
 
 def _repeated(references: Sequence[Reference]) -> dict[Reference, str]:
     """Those that are the very picture of an earlier one."""
-    firsts = {one: next(other for other in references if torch.equal(one.small, other.small)) for one in references}
+    firsts = {one: next(other for other in references if one.equals(other)) for one in references}
     return {one: causes.REPEATS.format(first.name) for one, first in firsts.items() if first is not one}

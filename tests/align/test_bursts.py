@@ -31,7 +31,6 @@ def test_a_burst_lowers_the_noise_and_leaves_no_ghost(denoiser, burst):
     alone, merged = denoiser(first), denoiser(first, ref=others)
     assert decibels(merged, truth) > decibels(alone, truth) + 1.3
     assert ghost(SCENE, truth.astype(float), alone, merged) < 0.01
-
     assert decibels(denoiser(first, ref=others, tile=96), merged) > 44
 
 
@@ -83,9 +82,9 @@ def test_a_mixed_folder_says_what_each_photo_gave(cli, burst, tmp_path):
     result = cli("upscale", small, "-s", 2, "--ref", tmp_path / "all", "-o", tmp_path / "out.png", "--json")
     (outcome,) = result.json["files"]
     shares = {name.rpartition("/")[2]: share for name, share in outcome["helped_by"]}
-    assert shares["a.png"] == shares["wall.png"] == 0 and min(shares["frame.png"], shares["sharp.png"]) > 0.5
+    assert "a.png" not in shares and shares["wall.png"] == 0 and min(shares["frame.png"], shares["sharp.png"]) > 0.5
     assert outcome["helped"] > 0.9
-    assert all(words in result.err for words in ("a.png did not help", "wall.png did not help", "broken.png: not an"))
+    assert all(words in result.err for words in ("wall.png did not help", "broken.png: not an"))
 
 
 @pytest.mark.slow

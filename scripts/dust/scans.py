@@ -33,6 +33,7 @@ class Scanner:
         for lines in (0, 1):
             for light, share in ((True, 0.7), (False, 0.5)):
                 hidden = self._crops(self._sheets, self._indices(len(self._sheets) // 2) * 2 + lines)
+                hidden *= 1 - self._chance(0.3) * self._uniform(0.3, 0.75)  # marks finer than the scan's pixels
                 ink = self._ink(light)
                 ink = ink.lerp(black.lerp(1 - loss, ink), self._chance(0.5))  # a mark on the negative has faded too
                 marked = marked.lerp(ink, hidden * has_marks * self._chance(share - 0.1 * lines))
@@ -63,7 +64,7 @@ class Scanner:
 
     def _ink(self, light: bool) -> Tensor:
         shortfall = self._chance(0.7) * self._uniform(0, 1) ** 2 * 0.3
-        tint = self._chance(0.3) * (self._uniform(0, 0.15) * self._warmth + self._uniform(-0.03, 0.03, 3))
+        tint = self._chance(0.3) * (self._uniform(0, 0.6) ** 2 * self._warmth + self._uniform(-0.03, 0.03, 3))
         return ((1 - shortfall if light else shortfall) + tint).clamp(0, 1)
 
     def _grain(self, share: float, strongest: float) -> Tensor:

@@ -40,7 +40,7 @@ def many_photos() -> None:
             page.evaluate(WATCH_FRAMES)
             started, memory = time.perf_counter(), []
             for done in range(10, COUNT + 1, 10):
-                page.get_by_text("Done", exact=True).nth(done - 1).wait_for(timeout=0)
+                page.locator(".standing", has_text="Done").nth(done - 1).wait_for(timeout=0)
                 page.locator(".card").nth(done - 1).click()
                 status = Path(f"/proc/{server.process.pid}/status").read_text()
                 memory.append(f"{megabytes('VmHWM', status):.0f}")

@@ -58,8 +58,8 @@ def test_it_lies_in_the_data_folder_and_is_for_its_user_alone(tmp_path, monkeypa
 def test_the_disk_it_takes_is_shown_and_is_freed_when_undo_ends(library, monkeypatch):
     with client_of(library) as client:
         used = sum(map(len, tree(library / "photos").values()))
-        assert client.get("/api/photos").json()["disk"] == {"used": used, "removed": 0}
-        assert command(client, "remove", ids=["a" * 8])["disk"] == {"used": used, "removed": used}
+        assert client.get("/api/photos").json()["disk"] == {"used": used, "removed": 0, "isFull": False}
+        assert command(client, "remove", ids=["a" * 8])["disk"]["removed"] == used
         assert tree(library / "photos")
         monkeypatch.setattr("redetail.web.listing.UNDO_SECONDS", 0)
         wait_until(lambda: not list(library.glob("photos/*")))
@@ -126,10 +126,10 @@ def test_after_a_kill_in_the_middle_of_a_job_all_is_there_and_the_job_goes_on(se
 
 @pytest.mark.slow
 def test_on_a_full_disk_what_cannot_be_kept_is_refused_and_removing_makes_room(tmp_path):
-    launcher = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m disk "$0" && exec "$@"', tmp_path]
+    launcher = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=2m disk "$0" && TMPDIR="$0" exec "$@"', tmp_path]
     if not shutil.which("unshare") or subprocess.run([*launcher, "true"], capture_output=True).returncode:
         pytest.skip("needs leave to mount a small disk, with unshare")
-    small, large = noise(tmp_path / "small.png", 32), noise(tmp_path / "large.png", 200)
+    small, large = noise(tmp_path / "small.png", 32), noise(tmp_path / "large.png", 240)
     server = Server(tmp_path / "library", launcher=launcher)
     server.start()
     try:
@@ -141,15 +141,16 @@ def test_on_a_full_disk_what_cannot_be_kept_is_refused_and_removing_makes_room(t
         command(client, "add", files=[{"id": "c" * 8, "name": "c.png", "bytes": 1}])
         before = settled(client)
         with pytest.raises(OSError, match="No space left"):
-            (disk / "filler").write_bytes(bytes(2**20))
+            (disk / "filler").write_bytes(bytes(2**21))
         many = [{"id": f"{number:08}", "name": "many.png", "bytes": 1} for number in range(900)]
         for refused in (
             client.post(f"/api/photos/files/{'c' * 8}", files={"photo": small.read_bytes()}),
-            client.post("/api/jobs", files={"photo": small.read_bytes()}),
+            client.post("/api/jobs", files={"photo": bytes(2**21)}),
             client.post("/api/photos/add", json={"files": many}),
         ):
             assert refused.status_code == 507 and "The disk is full" in refused.json()["detail"]
         assert settled(client) == before and download(client, kept)
+        assert client.get("/api/photos").json()["disk"]["isFull"]
 
         command(client, "forget", ids=[command(client, "remove", ids=ids)["removals"][0]["id"]])
         command(client, "run", ids=listed(client, small, "c" * 8))

@@ -1,6 +1,5 @@
 """Old prints with the brush, and files that hold many pictures."""
 
-import re
 import zipfile
 
 import numpy as np
@@ -89,6 +88,7 @@ def test_an_animation_plays_on_both_sides_and_is_previewed_when_paused(page, tmp
     is_at_2 = "() => ['left', 'right'].every(id => /frame=2/.test(document.querySelector(`#${id} img`).currentSrc))"
     page.wait_for_function(is_at_2)
     expect(page.locator("#download")).to_have_text("Download a_x4.gif")
+    expect(page.locator("#results")).not_to_contain_text("--format")
 
 
 def test_the_brush_shows_what_was_found_and_paints_where_the_pointer_is(page, dusty):
@@ -110,8 +110,9 @@ def test_the_brush_shows_what_was_found_and_paints_where_the_pointer_is(page, du
     is_pink = row[:, 0] - row[:, 1] > 100
     assert [bool(is_pink[len(row) * x // 96]) for x in (12, 28, 48)] == [True, False, True]
     page.locator("#close-brush").click()
+    expect(page.locator("#split")).to_have_value("50")
     restore(page)
-    expect(label(page)).to_have_text(re.compile("dust removed with 1 brush stroke"))
+    expect(label(page)).to_contain_text("dust removal with 1 brush stroke")
     assert pixels_of(downloaded(page, "#download")).max() < 130
 
 

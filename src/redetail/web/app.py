@@ -10,6 +10,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 
 from redetail import __version__
 from redetail.batch.options import Options
@@ -50,7 +51,7 @@ def open_app(
     # FastAPI's own documentation pages load scripts from the network.
     app = FastAPI(title="redetail", version=__version__, docs_url=None, redoc_url=None)
     app.middleware("http")(guard({*LOOPBACK_NAMES, *(host.lower() for host in extra_hosts)}))
-    for kind in (RequestValidationError, UsageError, InputError, OSError):
+    for kind in (RequestValidationError, UsageError, InputError, OSError, 400):
         app.add_exception_handler(kind, _refusal)
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     app.mount("/page", StaticFiles(directory=PAGE))
@@ -76,6 +77,8 @@ def _refusal(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         field = next((part for part in reversed(error.errors()[0]["loc"][1:]) if isinstance(part, str)), "the request")
         return JSONResponse({"detail": _RULES.get(field, f"The server does not understand {field}.")}, 422)
+    if isinstance(error, HTTPException):  # a large upload waits on disk, so a full one looks like a broken form
+        error = error.__cause__ if isinstance(error.__cause__, OSError) else UsageError(error.detail)
     if isinstance(error, UsageError):
         return JSONResponse({"detail": str(error)}, 400)
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -101,7 +101,8 @@ class Job:
         try:
             self._advance(0)
             self.stage = "reading"
-            self.facts = self._restore()
+            facts = self._restore()
+            self.facts = replace(facts, notes=tuple(in_users_terms(note, names) for note in facts.notes))
         except Exception as error:  # whatever went wrong, the page must hear of it
             self.error = in_users_terms(error, names)
         self._saving = None

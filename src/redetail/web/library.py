@@ -16,7 +16,7 @@ from pathlib import Path
 import platformdirs
 from pydantic import TypeAdapter
 
-from redetail.errors import UsageError, first_line, require
+from redetail.errors import UsageError, require
 from redetail.files import discard, exclusive, flush
 from redetail.web.listing import Entry, File, Listing, Result
 from redetail.web.masks import FOUND
@@ -41,10 +41,11 @@ _STORED = TypeAdapter(_Stored)
 @contextmanager
 def open_library(root: Path | None) -> Iterator["Library"]:
     root = root or platformdirs.user_data_path("redetail", appauthor=False) / "library"
+    remedy = "give --library a new or empty folder"
+    require(not root.is_file(), f"{root}: it is a file; {remedy}")
     root.mkdir(parents=True, exist_ok=True)
     # What the list does not name is deleted, so this must not be a folder of the user's own.
     names = {path.name for path in root.iterdir() if not path.name.startswith(".")} - {"lost+found"}
-    remedy = "give --library a new or empty folder"
     require(not names or "library.json" in names, f"{root}: it holds other files and no library.json; {remedy}")
     in_use = UsageError(f"{root}: another redetail serve is using this library; stop it, or give --library DIR")
     with exclusive(root / ".lock", in_use), closing(Library(root)) as library:
@@ -104,6 +105,10 @@ class Library:
         for key in [key for key, folder in self._folders.items() if folder not in needed]:
             self._folders.pop(key).released()
 
+    @property
+    def is_full(self) -> bool:
+        return shutil.disk_usage(self.root).free < _SPARE
+
     def bytes_of(self, entries: list[Entry]) -> int:
         return sum(folder.bytes for folder in self._folders_of(entries))
 
@@ -117,18 +122,16 @@ class Library:
         }
 
     def _read(self) -> Listing:
-        try:
-            text = self._list.read_bytes()
-            is_newer = json.loads(text)["version"] > VERSION
-            stored = None if is_newer else _STORED.validate_json(text)
-        except (ValueError, KeyError, TypeError) as error:
-            remedy = "put back a copy of it, or give --library DIR"
-            raise UsageError(
-                f"{self._list}: it is damaged, or not redetail's ({first_line(error)}); {remedy}"
-            ) from error
-        if not stored:
-            raise UsageError(f"{self._list}: a later release wrote it; upgrade redetail, or give --library DIR")
-        return Listing({file.id: file for file in stored.files}, {entry.id: entry for entry in stored.photos})
+        text, problem = self._list.read_bytes(), "it is damaged, or not redetail's; put back a copy of it"
+        with suppress(ValueError, KeyError, TypeError):
+            if json.loads(text)["version"] > VERSION:
+                problem = "a later release wrote it; upgrade redetail"
+            else:
+                stored = _STORED.validate_json(text)
+                files = {file.id: file for file in stored.files}
+                if all(entry.file_ids <= files.keys() for entry in stored.photos):
+                    return Listing(files, {entry.id: entry for entry in stored.photos})
+        raise UsageError(f"{self._list}: {problem}, or give --library DIR")
 
     def _check_against_disk(self) -> None:
         listing = self.listing

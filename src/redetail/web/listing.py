@@ -8,6 +8,7 @@ import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from redetail.web.jobs import Facts
@@ -60,15 +61,14 @@ class Entry:
     results: tuple[Result, ...] = ()
     runs: int = 0  # the last result's number
 
-    @property
+    @cached_property
     def order(self) -> Order:
         """What would be made now."""
         return Order.of(self.settings, self.references, self.strokes)
 
     @property
     def current(self) -> Result | None:
-        order = self.order
-        return next((result for result in self.results if result.order == order), None)
+        return next((result for result in self.results if result.order == self.order), None)
 
     @property
     def file_ids(self) -> set[Id]:

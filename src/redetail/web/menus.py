@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from redetail.batch.options import Options
@@ -17,6 +18,7 @@ class Menus:
     def __init__(self, options: Options, extra_models: Sequence[str]) -> None:
         """`options` are the server's own: its device, engine and so on."""
         self._options = replace(options, max_pixels=MOST_PIXELS)
+        self.options = lru_cache(256)(self._options_with)  # every answer to the page checks each photo's
         self.models = {
             entry.name: _described(entry.name, entry.card.task, entry.scale, entry.scales, entry.card.about)
             for entry in catalogue().values()
@@ -31,7 +33,7 @@ class Menus:
             self.models[name] = _described(name, extra.task, extra.scale, scales, "")
             self._locations[name] = location
 
-    def options(self, model: str | None, **settings: Any) -> Options:
+    def _options_with(self, model: str | None, **settings: Any) -> Options:
         require(not model or model in self._locations, "That model is not on offer; see /api/models.")
         return replace(self._options, model=self._locations.get(model or ""), **settings)
 

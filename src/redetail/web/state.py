@@ -25,7 +25,11 @@ def state_of(album: Album, window: str) -> State:
             "server": _SERVER,
             "moment": next(_MOMENTS),
             "removals": [undo for undo in undos if undo["seconds"] > 0],  # type: ignore[operator]
-            "disk": {"used": used, "removed": used - library.bytes_of(entries) if undos else 0},
+            "disk": {
+                "used": used,
+                "removed": used - library.bytes_of(entries) if undos else 0,
+                "isFull": library.is_full,
+            },
             "photos": [_photo(album, entry, preview) for entry in entries],
         }
 

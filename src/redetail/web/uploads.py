@@ -67,9 +67,9 @@ def store(source: BinaryIO, name: str, folder: Folder) -> Kept:
     return upload
 
 
-def in_users_terms(error: Exception, names: dict[Path, str]) -> str:
+def in_users_terms(said: Exception | str, names: dict[Path, str]) -> str:
     """With the user's names for our paths, and no advice that only the command can follow."""
-    text = str(error) if isinstance(error, RedetailError) else first_line(error)
+    text = str(said) if isinstance(said, RedetailError | str) else first_line(said)
     for path, name in names.items():
         text = text.replace(str(path), name)
     return text.replace("--max-pixels raises it", "the redetail command takes larger ones").replace("--format ", "")

@@ -1,24 +1,24 @@
 // What keeps the page usable by finger, keyboard and screen reader while it changes.
 
-const DOUBLE = { mouse: 400, touch: 600 }; // milliseconds
+// How near two clicks lie, in pixels and milliseconds, that are meant as one. A finger never hits one spot twice.
+const MOUSE = { distance: 8, time: 400 },
+  FINGER = { distance: 100, time: 600 };
 let last = { timeStamp: -Infinity },
-  isTouch = false;
+  double = MOUSE;
 
 // A command changes what lies under the pointer or has the focus, so a second click at once would give another.
-// A finger never lands on the same spot twice, so for taps only the time counts.
 function refuseRepeat(event) {
   if (!event.target.closest(".command")) return;
-  const since = event.timeStamp - last.timeStamp,
-    isNear = Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < 8;
-  if (isTouch ? since < DOUBLE.touch : isNear && (event.detail > 1 || since < DOUBLE.mouse)) {
+  const isNear = Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < double.distance;
+  if (isNear && (event.detail > 1 || event.timeStamp - last.timeStamp < double.time)) {
     event.preventDefault();
     event.stopPropagation();
   } else last = event;
 }
-document.addEventListener("pointerdown", (event) => (isTouch = event.pointerType !== "mouse"), true);
+document.addEventListener("pointerdown", (event) => (double = event.pointerType === "mouse" ? MOUSE : FINGER), true);
 document.addEventListener("click", refuseRepeat, true);
 
-const isUsable = (node) => node.tabIndex >= 0 && !node.disabled && node.getClientRects().length > 0;
+const isUsable = (node) => !node.disabled && node.getClientRects().length > 0;
 
 // If drawing takes away the control that has the focus, the nearest one that is left gets it.
 export function keepingFocus(draw) {
@@ -28,6 +28,7 @@ export function keepingFocus(draw) {
   for (let node = before.parentElement; node; node = node.parentElement) around.push(node);
   draw();
   if (before === document.body || (before === document.activeElement && isUsable(before))) return;
-  const within = (node) => [...node.querySelectorAll("button, a[href], input, select")].find(isUsable);
+  const within = (node) =>
+    [...node.querySelectorAll(":is(button, a, input, select):not([tabindex='-1'])")].find(isUsable);
   (isUsable(before) ? before : within(around.find(within)))?.focus({ preventScroll });
 }

@@ -24,7 +24,8 @@ export function image(properties) {
 // Touches only what differs, so that a screen reader does not hear it again and an open menu stays open.
 export function set(node, properties) {
   for (const [name, value] of Object.entries(properties)) {
-    if (node[name] !== value && node.getAttribute(name) !== value) node[name] = value;
+    const own = ["src", "href"].includes(name) ? node.getAttribute(name) : node[name]; // as given, and not resolved
+    if (own !== value) node[name] = value;
   }
 }
 

@@ -11,7 +11,7 @@ export const state = {
   menus: null,
   photos: [],
   removals: [], // those that can still be taken back
-  disk: null, // the bytes that are `used`, and how many of them by what is `removed`
+  disk: null, // the bytes that are `used`, how many of them by what is `removed`, and whether it `isFull`
   chosen: location.hash.slice(1),
   offline: false,
   brushing: false,

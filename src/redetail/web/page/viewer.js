@@ -25,7 +25,7 @@ export function drawViewer() {
     shown = shownOf(photo, choices),
     finest = Math.max(shown.left.finest, shown.right.finest),
     split = isBrushing(photo) ? 100 : (remembered.get("split") ?? 50);
-  for (const id of ["sides", "handle", "split"]) set($(id), { hidden: isBrushing(photo) });
+  for (const id of ["sides", "handle", "line"]) set($(id), { hidden: isBrushing(photo) });
   set($("split"), { value: String(split) });
   $("viewer").style.setProperty("--split", `${split}%`);
   drawHelp(shown.right);

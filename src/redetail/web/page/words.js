@@ -39,8 +39,8 @@ function phrases(settings) {
   return [
     [task.enlarges ? `×${scale}` : task.label],
     [strength < 1 ? `strength ${percent(strength)}` : "", "strength 100%"],
-    [dust ? `dust removed${brushed}` : "", "dust kept"],
-    [unfade ? "unfaded" : "", "colour kept"],
+    [dust ? `dust removal${brushed}` : "", "no dust removal"],
+    [unfade ? "colour repair" : "", "no colour repair"],
     [size.filter(Boolean).join(", "), "usual size"],
     [references.length ? `with ${listed(references)}` : "", "no reference"],
     [state.menus.formats.find(({ id }) => id === format)?.label ?? "", "own format"],

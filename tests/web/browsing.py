@@ -18,8 +18,8 @@ def press(page, target):
 
 
 def add(page, *paths):
-    count = page.locator("#photos li").count()
     expect(page.locator("#add")).to_be_enabled()
+    count = page.locator("#photos li").count()
     page.locator("#add").set_input_files(paths)
     expect(page.locator("#photos li")).to_have_count(count + len(paths))
 

@@ -7,8 +7,6 @@ from pathlib import Path
 import torch
 
 import redetail
-from redetail.train.optimiser import Optimisers
-from redetail.train.recipes import BUILT_IN
 
 
 def megabytes(field: str, status: str = "") -> float:
@@ -16,12 +14,9 @@ def megabytes(field: str, status: str = "") -> float:
     return int((status or Path("/proc/self/status").read_text()).split(f"{field}:")[1].split()[0]) * 1024 / 1e6
 
 
-def main(path: str, batch: int, side: int) -> None:
-    """A batch of more than one image is trained on."""
+def main(path: str, side: int) -> None:
     torch.manual_seed(0)
-    model, recipe = redetail.load(path, "cpu"), BUILT_IN["atd-tiny-x4"]
-    image, target = (torch.rand(batch, 3, size, size) for size in (side, model.scale * side))
-    optimisers = Optimisers(model.network, recipe) if batch > 1 else None
+    model, image = redetail.load(path, "cpu"), torch.rand(1, 3, side, side)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     loaded = megabytes("VmRSS")
     # One thread's processor time holds up on a busy machine.
@@ -29,14 +24,10 @@ def main(path: str, batch: int, side: int) -> None:
     print(Path(redetail.__file__).parents[1], flush=True)
     for _ in sys.stdin:
         started = clock()
-        if optimisers:
-            (model.network(image) - target).abs().mean().backward()
-            optimisers.step(recipe, 0.5)
-        else:
-            with torch.no_grad():
-                model.network(image)
+        with torch.no_grad():
+            model.network(image)
         print(clock() - started, megabytes("VmHWM") - loaded, flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], int(sys.argv[2]))

@@ -58,7 +58,7 @@ def train(
         settings = {"steps": steps, "minutes": minutes, "init": init, "micro_batch": micro_batch}
         chosen = find_recipe(recipe, notes.append, scale or scale_of_pairs(data), recipe_version(output), **settings)
         require(scale in (None, chosen.scales[0]), f"--scale is for a fine-tune; {recipe} has scales of its own")
-        notes += filter(None, [recipe and is_new and why_not_in_spandrel(chosen.network)])
+        notes += filter(None, [why_not_in_spandrel(chosen.network)] if recipe and is_new else [])
         sources = find_sources(data, chosen, notes.append)
         held_out = find_sources(validation, chosen, notes.append) if validation else []
         with join_processes(device, precision, engine) as processes, closing(Monitor(output, bar, task)) as monitor:

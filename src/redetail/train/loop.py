@@ -167,8 +167,8 @@ def take_step(
         state.discriminator_optimisers.step(stage.optimiser, lr_factor)
 
     with torch.no_grad():
-        averages = list(state.average.parameters())
-        gaps = torch._foreach_sub(list(state.network.parameters()), averages)
+        averages = tuple(state.average.parameters())
+        gaps = torch._foreach_sub(tuple(state.network.parameters()), averages)
         torch._foreach_mul_(gaps, pace)
         torch._foreach_add_(averages, gaps)
         for averaged, current in zip(state.average.buffers(), state.network.buffers(), strict=True):

@@ -5,6 +5,7 @@ import random
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 import torch
@@ -27,7 +28,7 @@ def batches(
     on_card = device.type == "cuda"
     loader = DataLoader(
         samples, None, sampler=count(first_step), num_workers=workers, multiprocessing_context=context,
-        collate_fn=_halved if on_card else dict, pin_memory=on_card,
+        collate_fn=partial(_to, form=torch.float16 if on_card else torch.float32), pin_memory=on_card,  # type: ignore[arg-type]
     )  # fmt: skip
     if on_card:
         return pooled(iter(loader), device, POOL_SHARE * torch.cuda.get_device_properties(device).total_memory)
@@ -46,10 +47,6 @@ def pooled(source: Iterator[Batch], device: torch.device, most_bytes: float) -> 
                 pool.append(_to(coming.result(), device))
                 coming, poured = fetcher.submit(next, source), poured + 1
             yield _to(pool[-1] if is_new else random.choice(pool), torch.float32)
-
-
-def _halved(batch: Batch) -> Batch:
-    return _to(batch, torch.float16)
 
 
 def _to(batch: Batch, form: torch.device | torch.dtype) -> Batch:

@@ -7,6 +7,7 @@ from redetail.degrade import Varied
 from redetail.errors import require
 from redetail.migrations import recipes as migrations
 from redetail.networks import Config
+from redetail.networks.atd.presets import TINY
 from redetail.schema import parse
 from redetail.train.recipe import Data, Losses, Recipe
 from redetail.train.recipes.bundled import BLENDER, DEJPEG, DENOISE, X4
@@ -26,7 +27,7 @@ def fine_tune(init: str, parent: Checkpoint, scale: int | None) -> Recipe:
     if scale and scale not in network.scales:
         require(network.kind == "atd", f"{init} has only ×{network.scale}, and cannot be tuned for ×{scale}")
         data = data if network.scale > 1 else Data()
-        network = adapted(network, replace(X4.network, scale=scale))
+        network = adapted(network, TINY.at_scale(scale))
     others = tuple(own for own in network.scales if scale and own != scale)
     scales = (scale,) * OWN_TURNS * len(others) + others if scale else network.scales
     data = replace(data, scales=scales, exclude=(), holdout=8, drawings=0, facades=0, graphics=0, emphasis=())

@@ -52,7 +52,7 @@ def test_weights_of_version_2_keep_their_heads_guards_and_lineage(scale):
     assert card.guards == ("surroundings",) and [leg.steps for leg in card.lineage] == [3]
 
 
-@pytest.mark.parametrize(("version", "recipe"), [("v1", "v1"), ("v2", "v1"), ("v3", "v3")])
+@pytest.mark.parametrize(("version", "recipe"), [("v1", "v1"), ("v2", "v1"), ("v3", "v3"), ("v4", "v4")])
 def test_a_run_resumes_from_its_recipe_and_pack(cli, tmp_path, version, recipe):
     recipe = STORED.with_name(recipe) / "recipe.toml"
     run = shutil.copytree(STORED.with_name(version) / "run", tmp_path / "run")

@@ -111,7 +111,7 @@ class UNetDiscriminator(Discriminator):
         self.score = conv(width, 1)
 
     def forward(self, image: Tensor, small: Tensor) -> Tensor:
-        return self.score(_through_unet(self, 4 * image - 2, "bilinear"))
+        return self.score(_through_unet(self, 4 * mirror_to_multiple(image, 16) - 2, "bilinear"))
 
 
 class ConditionalDiscriminator(Discriminator):

@@ -63,6 +63,27 @@ def test_pages_that_are_large_enough_go_through_as_they_are(upscale, tmp_path):
     assert small.shape == (40, 60, 3) and np.array_equal(large, pages[1])
 
 
+def test_a_comics_large_pages_are_not_compressed_again(upscale, tmp_path):
+    pages = {f"{number}.jpg": encoded(photo(20, width), "JPEG") for number, width in enumerate((70, 30, 60))}
+    with zipfile.ZipFile(tmp_path / "a.cbz", "w") as archive:
+        for name, data in pages.items():
+            archive.writestr(name, data)
+    upscale(tmp_path / "a.cbz", "-o", tmp_path / "out.cbz", "--width", 60, "--skip-larger")
+    with zipfile.ZipFile(tmp_path / "out.cbz") as archive:
+        assert archive.namelist() == list(pages)
+        assert [archive.read(name) == data for name, data in pages.items()] == [True, False, True]
+
+
+def test_a_stream_keeps_one_format_when_some_pictures_are_left_out(plain_x2):
+    data = b"".join(encoded(photo(20, width), "PPM") for width in (70, 30))
+    outcome = redetail.restore_file(
+        data, options=redetail.Options(model=plain_x2, width=60, skip_larger=True, format="png")
+    )
+    results = [Image.open(io.BytesIO(one)) for one in split_stream(io.BytesIO(outcome.data))]
+    assert [(image.format, image.width) for image in results] == [("PNG", 70), ("PNG", 60)]
+    assert outcome.status == "done"
+
+
 def test_a_comic_is_restored_in_place_once(upscale, tmp_path):
     with zipfile.ZipFile(comic := tmp_path / "a.cbz", "w") as archive:
         archive.writestr("1.png", encoded(photo()))

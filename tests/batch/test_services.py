@@ -35,6 +35,10 @@ def test_what_is_no_picture_or_no_stream_is_refused(plain_x2):
     for given in (io.StringIO(), np.zeros((4, 4))):
         with pytest.raises(redetail.UsageError, match="binary stream"):
             redetail.restore_file(given, options=options)
+    with pytest.raises(redetail.UsageError, match="carries no map"):
+        redetail.restore_file(b"", options=redetail.Options(model=plain_x2, dust=True, dust_map=True))
+    with pytest.raises(redetail.UsageError, match="a PIL image, an array or a tensor, not str"):
+        redetail.load(plain_x2)("photo.jpg")
 
 
 def test_a_loaded_model_is_stamped_as_it_is_now(plain_x2, photos):

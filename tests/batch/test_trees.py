@@ -4,12 +4,13 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from redetail.batch import commit
 from tests.batch.mixed import counts
-from tests.helpers import photo, save, tree
+from tests.helpers import difference, photo, save, tree
 
 
 def test_in_place_backs_up_and_enlarges_once(upscale, cli, photos):
@@ -79,6 +80,25 @@ def test_the_output_tree_is_completed_with_what_was_passed_over(upscale, photos,
     assert (tmp_path / "out/logo.svg").read_text() == "mine"
     assert counts(upscale(*call, "--copy-others", "--overwrite"))["copied"] == 1
     upscale(photos, "--copy-others").refused(2, "give -o")
+
+
+def test_a_copy_gives_way_to_a_result_and_a_hidden_folder_is_named(upscale, photos, tmp_path):
+    save(photos / ".well-known/c.png", photo())
+    call = photos, "-o", tmp_path / "out", "--skip-larger", "--copy-others", "--json"
+    assert ".well-known: ignored, since it is a hidden" in upscale(*call, "--width", 32).err
+    assert upscale(*call[:3]).status == 1  # without the flag, it may be the user's backup
+    assert counts(upscale(*call, "--width", 64)) == {"done": 2, "ignored": 1}
+
+
+@pytest.mark.parametrize("factor", [1.5, 2.5])
+def test_a_resampled_outline_has_no_specks_or_holes(upscale, tmp_path, factor):
+    distance = np.hypot(*np.mgrid[-11.5:12, -11.5:12])
+    sprite = save(tmp_path / "a.png", np.dstack([photo(24, 24), 255 * (distance < 8).astype(np.uint8)]))
+    upscale(sprite, "--outscale", factor, "-o", tmp_path / "b.png")
+    alpha = np.array(Image.open(tmp_path / "b.png"))[..., 3]
+    distance = np.array(Image.fromarray(distance).resize(alpha.shape))
+    assert not alpha[distance > 9].any() and (alpha[distance < 7] == 255).all()
+    assert difference(alpha, alpha[::-1, ::-1]).mean() < 0.1  # it is not shifted
 
 
 def test_a_copy_never_replaces_what_lies_in_the_input_tree(upscale, photos):

@@ -37,7 +37,7 @@ def result(draft: Path, path: Path, stamp: Stamp, overwrite: bool) -> list[str]:
 def in_place(draft: Path, path: Path, backup: Path) -> list[str]:
     """The first original keeps its name in the backup folder."""
     check_unprotected(path)
-    if os.path.lexists(backup) and not _are_alike(backup, path):
+    if os.path.lexists(backup) and not are_alike(backup, path):
         backup = _free_name(backup, "later", path)
     _copy(path, backup)
     flush(draft)
@@ -49,7 +49,7 @@ def in_place(draft: Path, path: Path, backup: Path) -> list[str]:
 
 def copy(source: Path, path: Path, overwrite: bool, dry_run: bool) -> bool:
     """Whether there was anything to do. A copy has no stamp to show that it is unedited."""
-    if _are_alike(source, path):
+    if are_alike(source, path):
         if not dry_run:
             clear_leftovers(path)
         return False
@@ -122,8 +122,8 @@ def _copy(source: Path, path: Path) -> None:
 def _free_name(path: Path, word: str, content: Path) -> Path:
     """The first numbered one that is free, or that holds the same bytes as `content` already."""
     names = (numbered(path, word, number) for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name) or _are_alike(name, content))
+    return next(name for name in names if not os.path.lexists(name) or are_alike(name, content))
 
 
-def _are_alike(path: Path, other: Path) -> bool:
+def are_alike(path: Path, other: Path) -> bool:
     return path.is_file() and other.is_file() and file_digest(path) == file_digest(other)

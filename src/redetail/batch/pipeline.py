@@ -138,10 +138,10 @@ class Pipeline:
             return Outcome(input=job.input, output=job.output, status="skipped", notes=(reason,))
         reel = open_reel(job.input, options.max_pixels)
         left_out = [options.skip_larger and self._sizing.is_reached_by(size) for size in reel.sizes]
-        if all(left_out):
+        format = reel.format if job.backup else output_format(job.output.suffix)
+        if all(left_out) and (format is reel.format or not job.is_piped):
             return self._left_out(job, dry_run)
         sizes = [size if out else self._final(job, size) for size, out in zip(reel.sizes, left_out, strict=True)]
-        format = reel.format if job.backup else output_format(job.output.suffix)
         if not format.is_written:
             raise InputError(f"{job.input}: redetail does not write {format.name}, so it cannot be replaced in place")
         check_fits(job.output, reel, sizes, format)
@@ -175,7 +175,10 @@ class Pipeline:
         return Decoded(job, reel, picture, pictures, sizes, left_out, format, encoding, origin, stamp, tuple(notes))
 
     def _may_overwrite(self, job: Job, path: Path) -> bool:
-        return (self._options.overwrite and path not in job.doubtful) or bool(job.backup and path == job.output)
+        if job.backup and path == job.output:
+            return True
+        is_own_copy = self._options.copy_others and commit.are_alike(job.input, path)  # left out by an earlier run
+        return (self._options.overwrite or is_own_copy) and path not in job.doubtful
 
     def _reason_to_leave(self, job: Job) -> str | None:
         """Of a file that is to be replaced in place."""

@@ -64,6 +64,8 @@ class _Run:
         with ThreadPoolExecutor(1) as writer:
             for number, path in enumerate(self._files(), 1):
                 (job,), _ = self.pipeline.plan([path], output)
+                job = replace(job, is_piped=is_stream(self.target))
+                require(not (job.is_piped and job.targets[1:]), "a pipe carries no map; give -o a file or a folder")
                 if number > 1 and job.output == output:
                     raise InputError(f"{output}: it holds only the stream's first picture; give -o - or a folder")
                 if number > 1 and on_picture:
@@ -110,7 +112,8 @@ class _Run:
             if path.is_relative_to(self.folder):
                 discard(path)
         notes = tuple(dict.fromkeys([*earlier.notes, *outcome.notes]))
-        return replace(earlier, notes=notes, pictures=earlier.pictures + outcome.pictures)
+        leading = earlier if earlier.status == "done" else outcome
+        return replace(leading, notes=notes, pictures=earlier.pictures + outcome.pictures)
 
     @cached_property
     def _sink(self) -> BinaryIO:

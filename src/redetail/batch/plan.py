@@ -29,6 +29,7 @@ class Job:
     dust_map: Path | None = None
     backup: Path | None = None  # if the output takes the input's place
     copies: bool = False  # the input is copied as it is
+    is_piped: bool = False  # so even a picture that is left out must come in the output's format
     doubtful: tuple[Path, ...] = ()  # targets that even `overwrite` may not destroy
 
     @property
@@ -58,12 +59,13 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)  # the files that need no job
     residents: list[Path] = field(default_factory=list)  # in the output folder, where an input tree holds it
+    unentered: list[Path] = field(default_factory=list)  # folders
     unproven: list[Path] = field(default_factory=list)  # inputs that only their name and place make earlier outputs
 
 
 def plan(inputs: Sequence[Path], output: Path | None, layout: Layout) -> Plan:
     result, is_file = Plan(), output and _names_one_file(inputs, output)
-    require(not (layout.in_place and output), "--in-place writes over the inputs, so it takes no -o")
+    require(not (layout.in_place and output), "--in-place writes over the inputs, so it takes no -o and no pipe")
     require(not layout.copy_others or (output and not is_file), "--copy-others needs an output folder; give -o")
     if output and is_file:
         wanted = output_format(layout.extension or output.suffix)
@@ -172,6 +174,10 @@ def _jobs_in_trees(inputs: Sequence[Path], output: Path | None, layout: Layout, 
             jobs.append(Job(path, mirrored(path, top), path.name, copies=True))
         else:
             result.settled.append(Outcome(input=path, status="ignored"))
+    notes = ("it is a hidden or system folder, which is not copied",)
+    result.settled += [
+        Outcome(input=path, status="ignored", notes=notes) for path in result.unentered if layout.copy_others
+    ]
     if not jobs and not any(outcome.cause for outcome in result.settled):
         suffixes = ", ".join(ignored_suffixes(result.settled)[:5])
         raise UsageError(f"{inputs[0]}: it holds no images{suffixes and f', only {suffixes} files'}; check the path")
@@ -190,6 +196,7 @@ def _photos_and_others(folder: Path, output: Path | None, result: Plan) -> tuple
         )
 
     others = [*listing.others, *listing.aids]
+    result.unentered += [path for path in listing.unentered if not is_in_output(path)]
     result.residents += [path for path in (*listing.images, *others) if is_in_output(path.parent)]
     for path in listing.images:
         if is_in_output(path.parent) and not read_stamp(path):

@@ -73,7 +73,7 @@ def spool(
                 on_picture(index + 1, count)
             with _share(advance, 1 / count) as advance_picture:
                 if decoded.left_out[index]:
-                    relay.feed(partial(encoder.add, picture), [picture.pixels])
+                    relay.feed(partial(encoder.add_unchanged, picture), [picture.pixels])
                     continue
                 work = restorer.start(picture, advance_picture, scene, job.input)
                 relay.feed(partial(encoder.add, work.picture, size=decoded.sizes[index]), work.strips())

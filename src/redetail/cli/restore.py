@@ -132,8 +132,7 @@ def _restore(
     options = Options(ref=expanded(ref), guards=not no_guards, **settings)
     paths, target = expanded([*inputs, *more_inputs]), None if output is None else _path(output)
     is_piped = any(map(is_stream, [target] if target else paths))
-    has_more = as_json or options.match_map or options.dust_map
-    require(not (is_piped and has_more), "the pipe carries the picture alone; give -o a file")
+    require(not (is_piped and as_json), "the pipe carries the picture alone; give -o a file")
     with progress_bar() as bar:
         progress = ProgressLine(bar, options.task, lambda: not ray and _could_be_faster(options))
         outcomes = restore_folder(

@@ -28,6 +28,7 @@ def picture_of(given: Any, name: str = "pixels") -> Picture:
         pixels = pixels.transpose(1, 2, 0) if pixels.ndim == 3 else pixels
     else:
         pixels, layout = np.asarray(given), "HWC"
+        require(pixels.ndim, f"{name} must be a PIL image, an array or a tensor, not {type(given).__name__}")
     require(
         pixels.ndim in (2, 3) and pixels.size and np.atleast_3d(pixels).shape[2] <= 4,
         f"{name} must be HW, or {layout} with 1 to 4 channels, not of shape {tuple(np.shape(given))}",

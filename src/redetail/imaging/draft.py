@@ -36,6 +36,7 @@ class Draft:
     stamp: bytes = b""
     notes: list[str] = field(default_factory=list)
     cancelled: Event = field(default_factory=Event)
+    is_unchanged: bool = False  # so the input's own bytes will do, where they can be copied
 
     @property
     def whole_xmp(self) -> bytes:

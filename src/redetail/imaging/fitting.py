@@ -44,7 +44,7 @@ def resampled(image: pyvips.Image, original: Picture, size: Size | None) -> pyvi
     if size is None or size == (image.width, image.height):
         return image
     (width, height), white = size, original.white
-    factors = {"scale": width / image.width, "vscale": height / image.height}
+    wider, taller = width / image.width, height / image.height
     is_clear = original.has_alpha and original.alpha == "transparency"
     image = interpreted(image).premultiply(max_alpha=white) if is_clear else image
     down, across = original.wraps
@@ -52,15 +52,25 @@ def resampled(image: pyvips.Image, original: Picture, size: Size | None) -> pyvi
         image = image.replicate(1 + 2 * across, 1 + 2 * down)
 
     def resize(part: pyvips.Image, kernel: str) -> pyvips.Image:
-        part = part.resize(factors["scale"], vscale=factors["vscale"], kernel=kernel, gap=0)
+        if min(wider, taller) < 1:
+            part = part.resize(wider, vscale=taller, kernel=kernel, gap=0)
+        else:  # as `resize` would, but that shifts an enlargement by half a pixel
+            way = pyvips.Interpolate.new("bilinear" if kernel == "linear" else "bicubic")
+            centres = {"idx": 0.5, "idy": 0.5, "odx": -0.5, "ody": -0.5}
+            part = part.affine((wider, 0, 0, taller), interpolate=way, extend="copy", premultiplied=True, **centres)
         return part.crop(width * across, height * down, width, height)
 
     if original.pixels.dtype.kind == "f":  # Lanczos would ring round a sun with a share of all its light
         ordinary = image.clamp(min=0, max=white)
-        image = resize(ordinary, "lanczos3").clamp(min=0, max=white) + resize(image - ordinary, "linear")
+        result = resize(ordinary, "lanczos3").clamp(min=0, max=white) + resize(image - ordinary, "linear")
     else:
-        image = resize(image, "lanczos3")
-    return image.unpremultiply(max_alpha=white) if is_clear else image
+        result = resize(image, "lanczos3")
+    if not is_clear:
+        return result
+    # It would also ring round an outline, as faint specks outside it and faint holes inside.
+    plain, slight = resize(image[-1], "linear"), white / 1e5
+    alpha = (plain < slight).ifthenelse(0, (plain > white - slight).ifthenelse(white, result[-1]))
+    return result.unpremultiply(max_alpha=white)[:-1].bandjoin(alpha.clamp(min=0, max=white))
 
 
 def fitted_image(image: pyvips.Image, original: Picture, format: Format, notes: list[str]) -> pyvips.Image:

@@ -16,6 +16,7 @@ class Listing:
     images: list[Path] = field(default_factory=list)
     aids: list[Path] = field(default_factory=list)  # redetail's own sheets and maps
     others: list[Path] = field(default_factory=list)
+    unentered: list[Path] = field(default_factory=list)  # hidden and system folders
     unreadable: list[OSError] = field(default_factory=list)
 
 
@@ -27,7 +28,10 @@ def list_images(root: Path) -> Listing:
 
     def should_enter(folder: Path) -> bool:
         real = real_path(folder)
-        if folder.name.startswith(".") or folder.name in _PASSED_OVER or real_root.is_relative_to(real):
+        if folder.name.startswith(".") or folder.name in _PASSED_OVER:
+            listing.unentered.append(folder)
+            return False
+        if real_root.is_relative_to(real):
             return False
         if real in visited or (real.is_relative_to(real_root) and real != real_root / folder.relative_to(root)):
             listing.others.append(folder)

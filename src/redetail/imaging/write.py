@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -72,6 +72,8 @@ def write_picture(
 def naming_write_failures(path: Path) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError as error:
+        raise InputError(f"{path}: the program that was reading it has stopped") from error
     except (OSError, pyvips.Error) as error:
         raise InputError(
             f"{path}: cannot write it ({cause_of(error) or 'the encoder failed'}); check the folder and its free space"
@@ -125,6 +127,11 @@ class Encoder:
         quality = encoding.quality or (DEFAULT_QUALITY if original.lossy else None)
         stamp = bytes(encoding.stamp) if encoding.stamp and format is self.format and not self._writer else b""
         self._waiting = Draft(image, original.space, metadata, quality, original.delay, stamp, self._notes, cancelled)
+
+    def add_unchanged(self, original: Picture, strips: Iterable[Pixels]) -> None:
+        self.add(original, strips)
+        assert self._waiting
+        self._waiting = replace(self._waiting, is_unchanged=not self._encoding.strip)
 
     def finish(self) -> None:
         with self:

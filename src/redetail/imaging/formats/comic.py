@@ -72,6 +72,8 @@ class Pages:
 
     def add(self, draft: Draft) -> None:
         place, suffix = next(self._places)
+        if draft.is_unchanged:  # it is copied with the next members
+            return
         with self._copying(place) as (old, new), tempfile.TemporaryFile(dir=Path(self._file.name).parent) as page:
             save = self._formats[suffix].save
             assert save

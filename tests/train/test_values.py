@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from redetail.backends import choose_backend, prepare
 from redetail.migrations import runs as migrations
@@ -117,26 +118,31 @@ def test_several_heads_on_one_pass_of_the_trunk_give_what_each_gives_alone():
         assert torch.allclose(output, network(image, scale), atol=1e-4)
 
 
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.seen = set()
-
-    def __torch_dispatch__(self, function, types, arguments=(), named=None):
-        self.seen.add(function.overloadpacket.__name__)
-        return function(*arguments, **(named or {}))
-
-
-def test_the_defaults_whole_step_reads_no_tensors_value(vgg, resnet):
+@pytest.mark.slow
+def test_the_defaults_step_is_one_graph_that_reads_no_value_and_serves_later_steps(vgg, resnet):
+    """As a card does it: warm up, record one step, and replay that with another batch and other dials."""
     losses = {"vgg_weights": str(vgg), "resnet_weights": str(resnet), "discriminator_width": 4, "teacher": "atd-fast"}
     stage = BUILT_IN["atd-general"].extended(network={"depths": [2]}, losses=losses, optimiser={"clip": 1}).at(1)
-    state = State(stage, prepare(build(stage.network), TORCH), CPU)
-    batch = {scale: [torch.rand(1, 3, 8 * scale, 8 * scale), torch.rand(1, 3, 8, 8)] for scale in (4, 1)}
-    settings = state, stage, Objective(stage, TORCH), Processes(CPU), torch.float32, batch, dials(state, stage)
-    with Operations() as operations:
-        take_step(*settings)
-    assert {"_fused_adamw_", "convolution_backward"} <= operations.seen
-    assert not operations.seen & {"_local_scalar_dense", "nonzero", "equal", "lift_fresh", "bincount"}
+    objective, ends = Objective(stage, TORCH), []
+    for recorded in (False, True):
+        torch.manual_seed(0)
+        state = State(stage, prepare(build(stage.network), TORCH), CPU)
+        step = partial(take_step, state, stage, objective, Processes(CPU), torch.float32)
+        first, second, third = (
+            ({s: [torch.rand(1, 3, 8 * s, 8 * s), torch.rand(1, 3, 8, 8)] for s in (4, 1)}, torch.rand(6))
+            for _ in "abc"
+        )
+        step(*first)
+        if recorded:
+            step = make_fx(lambda batch, dials: step(batch, dials))(*second)  # noqa: B023
+            seen = {node.target.overloadpacket.__name__ for node in step.graph.nodes if hasattr(node.target, "tags")}
+            assert {"_fused_adamw_", "convolution_backward"} <= seen
+            assert not seen & {"_local_scalar_dense", "nonzero", "equal", "lift_fresh_copy", "bincount"}
+        else:
+            step(*second)
+        with torch.set_grad_enabled(not recorded):
+            ends.append([step(*third), *state.average.parameters(), *state.discriminator.parameters()])
+    torch.testing.assert_close(*ends)
 
 
 def newton_schulz(matrix):

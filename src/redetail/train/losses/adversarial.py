@@ -7,7 +7,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from redetail.networks.base import conv
 from redetail.ops.precision import full_precision
-from redetail.ops.resize import mirror_to_multiple, mirrored
+from redetail.ops.resize import mirror_to, mirror_to_multiple, mirrored
 
 R1_GAMMA = 10.0
 R1_EVERY = 16
@@ -111,7 +111,8 @@ class UNetDiscriminator(Discriminator):
         self.score = conv(width, 1)
 
     def forward(self, image: Tensor, small: Tensor) -> Tensor:
-        return self.score(_through_unet(self, 4 * mirror_to_multiple(image, 16) - 2, "bilinear"))
+        image = mirror_to(image, *(max(16, side) for side in image.shape[2:]))  # it is halved four times
+        return self.score(_through_unet(self, 4 * image - 2, "bilinear"))
 
 
 class ConditionalDiscriminator(Discriminator):

@@ -17,13 +17,22 @@ def listed(client, path, id="aaaaaaaa", name=None, **settings):
     return [id]
 
 
-def settled(client):
-    while True:
-        photos = client.get("/api/photos").json()["photos"]
-        jobs = [job for entry in photos for job in (*entry["results"], entry["preview"]) if job]
-        if all(job["state"] in ("done", "failed") for job in jobs):
-            return photos
+def wait_until(holds):
+    deadline = time.monotonic() + 120
+    while not holds():
+        assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def settled(client):
+    def photos():
+        return client.get("/api/photos").json()["photos"]
+
+    def jobs():
+        return (job for entry in photos() for job in (*entry["results"], entry["preview"]) if job)
+
+    wait_until(lambda: all(job["state"] in ("done", "failed") for job in jobs()))
+    return photos()
 
 
 def remove_all(client):

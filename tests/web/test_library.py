@@ -1,10 +1,11 @@
 """The list outlives its server."""
 
+import errno
+import gc
 import json
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,8 @@ import pytest
 
 from redetail.web.library import MOST_KILLS, open_library
 from tests.helpers import photo, save, tree
-from tests.web.calling import command, download, listed, remove_all, settled
+from tests.web.calling import command, download, listed, remove_all, settled, wait_until
 from tests.web.conftest import Server, client_of
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def noise(path, side):
@@ -64,6 +58,20 @@ def test_the_disk_it_takes_is_shown_and_is_freed_when_undo_ends(library, monkeyp
         monkeypatch.setattr("redetail.web.listing.UNDO_SECONDS", 0)
         wait_until(lambda: not list(library.glob("photos/*")))
         assert client.get("/api/photos").json()["disk"]["used"] == 0
+
+
+def test_removing_frees_a_photo_whose_result_could_not_be_written(client, tmp_path, monkeypatch, request):
+    def fill_up(*_):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    ids = listed(client, save(tmp_path / "a.png", photo()))
+    monkeypatch.setattr("redetail.imaging.write.Encoder._spooled", fill_up)
+    gc.disable()  # an idle server may not collect for hours
+    request.addfinalizer(gc.enable)
+    command(client, "run", ids=ids)
+    assert "No space left" in settled(client)[0]["results"][0]["error"]
+    remove_all(client)
+    wait_until(lambda: not list(tmp_path.glob("library/photos/*")))
 
 
 def test_a_second_server_is_refused(cli, library):

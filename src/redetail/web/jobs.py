@@ -1,5 +1,6 @@
 """Restores uploads one at a time, by the same code as the command's. Both sets of routes use it."""
 
+import gc
 import threading
 import weakref
 from collections.abc import Callable
@@ -106,6 +107,8 @@ class Job:
         except Exception as error:  # whatever went wrong, the page must hear of it
             self.error = in_users_terms(error, names)
         self._saving = None
+        if self.error and not self.crop:
+            gc.collect()  # an error from the encoder's thread is a cycle, which would keep our folders on disk
         self.out_of_the_way.set()
         if not self._cancelled:
             self.on_end(self)

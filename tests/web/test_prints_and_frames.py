@@ -121,6 +121,7 @@ def test_one_finger_paints_and_two_do_not(phone, dusty):
     add(phone, dusty)
     phone.get_by_label("Remove dust").tap()
     phone.locator("#open-brush").tap()
+    expect(phone.locator("#close-brush")).to_be_in_viewport()
     x, y = middle_of(phone, "#viewer")
     touch(phone, *([(x - 20 - gap, y), (x + 20 + gap, y)] for gap in range(0, 40, 10)))
     touch(phone, *([(x, y - up)] for up in range(0, 90, 30)))

@@ -36,11 +36,13 @@ def test_changes_made_while_the_server_hangs_or_is_gone_are_applied(page, server
     finally:
         server.stop(signal.SIGKILL)
     set_strength(page, 0.5)
+    press(page, "#run")
+    expect(page.locator("#stage")).to_have_text("Waiting for the server")
     server.start()
     expect(page.locator("#notice")).to_be_hidden()
-    expect(label(page)).to_have_text("Preview of a part: ×2, strength 50%")
+    expect(label(page)).to_have_text("#2 ×2, strength 50% (present settings)")
     (entry,) = settled(server.client)
-    assert (entry["settings"]["scale"], entry["settings"]["strength"], len(entry["results"])) == (2, 0.5, 1)
+    assert (entry["settings"]["scale"], entry["settings"]["strength"], len(entry["results"])) == (2, 0.5, 2)
 
 
 def test_a_size_shows_its_unit_and_result_and_applies_only_while_it_is_shown(page, many):

@@ -64,6 +64,7 @@ $("brush").oninput = () => update();
 $("unpaint").onclick = () => unpaint(chosenPhoto(), chosenPhoto().strokes.at(-1));
 $("open-brush").onclick = () => {
   update({ brushing: true });
-  $("viewer").focus();
+  $("viewer").focus({ preventScroll: true });
+  $("picture").scrollIntoView({ block: "nearest" }); // with the brush's controls, which a phone has far above
 };
 $("close-brush").onclick = () => update({ brushing: false });

@@ -20,7 +20,7 @@ export const fileSize = (bytes) =>
       ? `${(bytes / 1e6).toFixed(1)} MB`
       : `${(bytes / 1e9).toFixed(2)} GB`;
 export const nameOf = ({ name, twin }) => (twin > 1 ? `${name} (${twin})` : name);
-export const stageOf = (job) => STAGES[job.stage];
+export const stageOf = (job) => (state.offline ? "Waiting for the server" : STAGES[job.stage]);
 export const arrivalOf = (file) =>
   held.has(file.id) ? "Adding" : "Waiting for its file; add it again if its window is closed";
 export const troubleOf = (photo) => photo.problem ?? currentResult(photo)?.error;

@@ -5,13 +5,15 @@ import warnings
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter, ImageOps
+from skimage import data
 
 from benchmarks.references import EDITS, Scene, in_rec_2020, load, noisy, resaved, saved, sepia, small_copy
 from redetail.align.reference import Reference
 from redetail.imaging.picture import Picture
+from redetail.imaging.read import read_picture
 from redetail.restore.assistance import HELPED
 from redetail.restore.model import start
-from tests.helpers import SAMPLE, decibels, difference, photo
+from tests.helpers import SAMPLE, decibels, difference, photo, save
 
 SCENE = Image.open(SAMPLE).convert("RGB")
 BOX = (130, 70, 258, 166)
@@ -98,6 +100,17 @@ def test_a_frame_counts_once_and_a_copy_does_not_cancel_it(denoiser):
     result, causes = restored(denoiser, first, others)
     assert "copy" in causes.pop(1) and causes == dict.fromkeys((3, 4), "it adds nothing to reference 2")
     assert np.array_equal(result, denoiser(first, ref=second))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["astronaut", "chelsea", "rocket"])
+def test_a_frame_from_a_tripod_is_told_from_a_coarse_jpeg_of_the_photo(denoiser, tmp_path, name):
+    truth, random = Image.fromarray(getattr(data, name)()[40:260, 140:360]), np.random.RandomState(0)
+    first, second = (noisy(truth, 1, random, 6) for _ in range(2))
+    copy = read_picture(save(tmp_path / "copy.jpg", first, quality=30))
+    result, causes = restored(denoiser, first, [copy, second])
+    assert causes.keys() == {1} and "copy" in causes[1]
+    assert decibels(result, truth) > decibels(denoiser(first), truth) + 0.4
 
 
 def test_a_frame_in_a_wide_gamut_gains_as_much(denoiser, usual_gain):

@@ -25,7 +25,7 @@ SMALLEST = 24  # a picture with a shorter side holds too little to align
 WIDEST_VIEW = 6  # times the input's area: the input may be a crop of such a frame
 SAME_SIZE = 1.2  # frames within this factor are read as they are
 LEAST_MATCHED = 0.1  # of the input
-LEAST_WEIGHT = 0.25  # twice that for a frame that lies square, which is more likely a copy
+LEAST_WEIGHT = 0.25
 
 
 @dataclass
@@ -92,7 +92,9 @@ def find_frames(
         frame = judged(patches, _at_our_size(reference, flow), is_square)
         if frame is None:
             return
-        if frame.weight < LEAST_WEIGHT * (1 + is_square):
+        # A coarse JPEG of the input has lost its noise, and would pass for a cleaner frame.
+        is_wiped = is_square and not frame.sharper and reference.rounding * frame.gain**2 > frame.noise
+        if frame.weight < LEAST_WEIGHT or is_wiped:
             useless = causes.TOO_DIFFERENT if frame.noise else causes.NOTHING_NEW
             burst.unused[reference] = causes.COPY if is_square else useless
         elif twin := next((other for other, earlier in burst.frames.items() if frame.repeats(earlier)), None):

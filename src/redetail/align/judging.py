@@ -74,6 +74,7 @@ def judged(patches: Patches, warp: Warp, is_square: bool) -> Frame | None:
         kernel = kernel.lerp(shake, sharper)
     view = _View.of(own, through_blur(wide, kernel), gain)
     noise, weight, fine = _noise(view, patches.level)
+    weight *= not is_square or weight >= _beyond_a_copy(view.spectra.noise_share())
     samples = grey(view.tones(inner(wide, reach))) * gain
     return Frame(
         warp,
@@ -119,6 +120,14 @@ def _noise(view: _View, level: float) -> tuple[float, float, float]:
     noise *= ramp(noise.sqrt(), 0.5 * level, 0.9 * level) * ramp(noise / spectra.calm_texture(), 0.004, 0.01)
     weight = noise / (typical[1:5].mean() - noise).maximum(noise / MOST_WEIGHT)
     return float(noise), float(weight), min(1, float(typical[1:4].min() / typical[5:].mean()))
+
+
+def _beyond_a_copy(share: float) -> float:
+    """The weight that a copy seldom reaches, for this share of the noise being the input's.
+
+    A frame from a tripod is as noisy as the input. Compression makes a copy seem cleaner, and sharpening noisier.
+    """
+    return float(np.interp(share, (0.35, 0.42, 0.52, 0.67), (0.6, 0.35, 0.35, 1.2)))
 
 
 def _means(patches: Tensor) -> Tensor:

@@ -32,6 +32,8 @@ class Reference:
         self._picture, self._space = read_again or (lambda: picture), WorkingSpace.of(picture)
         self.spacing = max(1, min(round((self.height * self.width / OVERVIEW_PIXELS) ** 0.5), *picture.size))
         self.has_coarse_colour = picture.jpeg is not None and max(picture.jpeg.sampling) > (1, 1)
+        # The variance that a JPEG's rounding adds to coarse texture.
+        self.rounding = float(np.square(picture.jpeg.steps[0][:2, :2] / 255).mean() / 12) if picture.jpeg else 0.0
         pixels = self._visible(picture)
         self.small = pooled(pixels, self.spacing, grey).half()
         self._hidden = torch.from_numpy(hidden(pixels[:: self.spacing, :: self.spacing]).any(2))

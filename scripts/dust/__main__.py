@@ -86,7 +86,7 @@ def train(flags: argparse.Namespace) -> None:
     while (progress := (time.monotonic() - start) / max(1, end - start)) < 1:
         scan, clean, change = scanner()
         holes = scanner.holes(max(1, flags.batch // 6))
-        with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
+        with torch.autocast(device.type, torch.bfloat16, enabled=not flags.fp32):
             odds, filled = networks.find(scan), networks.fill(clean[: len(holes)], holes)
         errors = ((filled - clean[: len(holes)]).square() + 0.02**2).sqrt() * holes
         loss = torch.stack([finding_loss(odds, clean, change), errors.sum() / (3 * holes.sum() + 1)])
@@ -120,5 +120,6 @@ if __name__ == "__main__":
     parser.add_argument("--batch", type=int, default=48)
     parser.add_argument("--side", type=int, default=160, help="of a scan; a multiple of 16, up to 192")
     parser.add_argument("--crops", type=int, default=12, help="how many scenes are cut from each picture")
+    parser.add_argument("--fp32", action="store_true", help="for a processor without bfloat16 instructions")
     parser.add_argument("--workers", type=int, default=3, help="processes that draw scenes and marks at the start")
     train(parser.parse_args())

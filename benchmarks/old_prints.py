@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import RandomState
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import redetail
 from benchmarks.measuring import print_header, print_row
@@ -51,6 +51,18 @@ def unfaded(pixels: np.ndarray) -> np.ndarray:
     return Curves.of(pixels).apply(pixels)
 
 
+def median_filled(pixels: np.ndarray, clean: np.ndarray) -> np.ndarray:
+    """Under the true mask, which no user has."""
+    marked = (np.abs(pixels - clean.astype(int)) > 8).any(2, keepdims=True)
+    return np.where(marked, Image.fromarray(pixels).filter(ImageFilter.MedianFilter(7)), pixels)
+
+
+def plain_levels(pixels: np.ndarray) -> np.ndarray:
+    """Each channel's range is stretched 70% of the way to black and white."""
+    low, high = np.percentile(pixels, [0.5, 99.5], (0, 1))
+    return (0.3 * pixels + 0.7 * (255 * (pixels - low) / (high - low)).clip(0, 255)).round().astype(np.uint8)
+
+
 def middle(path: Path) -> np.ndarray:
     pixels = np.array(Image.open(path).convert("RGB"))
     top, left = (max(0, side - SIDE) // 2 for side in pixels.shape[:2])
@@ -66,19 +78,21 @@ def main(sets: list[Path]) -> None:
     for folder in sets:
         for index, path in enumerate(sorted(folder.iterdir())):
             clean, random = middle(path), RandomState(index)
-            for name, given, mend in [
-                ("Dust, `--dust` (dB)", dusty(clean, random), without_dust),
-                ("No dust, `--dust` (dB)", clean, without_dust),
-                ("Faded, `--unfade` (dB)", faded(clean, random), unfaded),
+            marked, pale = dusty(clean, random), faded(clean, random)
+            for given, cases in [
+                (marked, {"Dust, `--dust`": without_dust(marked), "Dust, true mask": median_filled(marked, clean)}),
+                (clean, {"No dust, `--dust`": without_dust(clean)}),
+                (pale, {"Faded, `--unfade`": unfaded(pale), "Faded, plain levels": plain_levels(pale)}),
             ]:
-                same = np.array_equal(mended := mend(given), given)
-                results[name][folder].append(0 if same else psnr(restore(mended), clean) - psnr(restore(given), clean))
+                plain = psnr(restore(given), clean)
+                for name, mended in cases.items():
+                    results[f"{name} (dB)"][folder].append(psnr(restore(mended), clean) - plain)
             whole = np.array(Image.open(path).convert("RGB"))
-            results["Not faded, `--unfade` (levels)"][folder].append(-np.abs(unfaded(whole) - whole.astype(int)).mean())
-    print("The mean, the median and the worst picture\n")
+            results["Not faded, `--unfade` (levels)"][folder].append(np.abs(unfaded(whole) - whole.astype(int)).mean())
+    print("The mean, and the lowest and highest picture\n")
     print_header("Case", *(folder.name for folder in sets))
     for name, row in results.items():
-        print_row(name, *(f"{np.mean(x):+.2f} / {np.median(x):+.2f} / {min(x):+.2f}" for x in row.values()))
+        print_row(name, *(f"{np.mean(x):.1f} ({min(x):.1f} to {max(x):.1f})" for x in row.values()))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,11 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from skimage.data import stereo_motorcycle
 
 import redetail
+from benchmarks.old_prints import dusty, unfaded
 from benchmarks.references import BLURS, frame_of, noisy, small_copy
 from redetail.ops.pixels import to_pixels, to_tensor
+from redetail.prints.dust import find_dust
+from redetail.prints.filling import fill
 
 ROOT = Path(__file__).parents[1]
 GAP, CAPTION = 6, 24
@@ -43,6 +46,18 @@ def screenshot() -> np.ndarray:
     return np.array(Image.open(file))
 
 
+def old_print(restore: redetail.Model) -> None:
+    clean = np.array(Image.open(ROOT / "samples/coffee.png"))
+    scan = dusty(((95, 60, 45) + clean * (0.55, 0.58, 0.5)).round(), RandomState(0))
+    found = find_dust(scan)
+    steps = {
+        "Made-up dust and fading": scan,
+        "What --dust found": 255 * found.astype(np.uint8),
+        "restore --dust --unfade": restore(unfaded(fill(scan, found))),
+    }
+    save_figure("old-print.jpg", [(label, panel(pixels, (0, 0, 300, 200))) for label, pixels in steps.items()])
+
+
 def main() -> None:
     enlarge, restore = (redetail.load("atd-general", scale=scale) for scale in (4, 1))
     left, right, _ = stereo_motorcycle()
@@ -58,6 +73,7 @@ def main() -> None:
         list(zip(("A noisy JPEG, bicubic", "A screenshot, bicubic", "A soft picture"), inputs, strict=True)),
         list(zip(("redetail upscale", "redetail upscale", "redetail restore"), results, strict=True)),
     )
+    old_print(restore)
 
     def with_references(name: str, model: redetail.Model, given: np.ndarray, others: list, box: Box, zoom: int) -> None:
         before = panel(given, box, zoom * model.scale, model.scale > 1)

@@ -9,7 +9,7 @@ from redetail.prints.networks import trained
 from redetail.prints.pieces import Mask, grown, tiles
 
 TILE, MARGIN = 512, 64
-SURE, LIKELY = 0.7, 0.4  # a likely pixel counts only beside a sure one
+SURE, LIKELY = 0.8, 0.4  # a likely pixel counts only beside a sure one
 BESIDE = 4  # pixels
 
 

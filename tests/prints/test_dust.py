@@ -21,18 +21,18 @@ def test_marks_are_removed():
     assert decibels(without_dust(DUSTY), CLEAN) > decibels(DUSTY, CLEAN) + 6
 
 
-@pytest.mark.xfail(reason="the finder misses most marks that are over eight pixels wide", strict=True)
+@pytest.mark.xfail(reason="marks over ten pixels wide are missed, or keep their rim", strict=True)
 def test_the_large_marks_of_a_dense_scan_are_removed():
     clean = np.array(Image.fromarray(CLEAN[:80, :112]).resize((448, 320), Image.Resampling.BICUBIC))
     given = dusty(clean, RandomState(0), 10, 1, size=4)
     assert decibels(without_dust(given), clean) > decibels(given, clean) + 6
 
 
-def test_a_doubtful_mark_is_filled_only_in_a_picture_that_is_dusty_elsewhere(monkeypatch):
+def test_a_doubtful_mark_is_filled_only_where_there_is_other_dust(monkeypatch):
     def found(share):
         chances = np.zeros((40, 60, 1), np.uint8)
-        chances[5, 5:25], chances[5, 5], chances[20, 5:25], chances[30, 30] = 115, 240, 115, 150
-        monkeypatch.setattr(dust, "_chances", lambda *_: (chances, share))
+        chances[5, 5:25], chances[5, 5], chances[20, 5:25], chances[30, 30] = 135, 250, 115, 150
+        monkeypatch.setattr(dust, "_chances", lambda *_: (chances, torch.full((3, 4), share)))
         mask = find_dust(chances)
         return mask[5].sum(), mask[20].sum(), mask[30].sum()
 

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from redetail.ops.pixels import Pixels, colour_of, to_pixels, to_tensor, with_channels
 from redetail.prints.networks import trained
-from redetail.prints.pieces import Mask, grown, reduced, tiles
+from redetail.prints.pieces import Mask, cells, grown, reduced, tiles
 
 TILE, MARGIN = 192, 32  # small tiles, since those with no hole cost nothing
 CELL = 4  # the middle of a hole that is over five of these wide is filled in a copy this much smaller
@@ -35,7 +35,6 @@ def _fill_middles(colour: Pixels, mask: Mask, device: torch.device) -> Mask:
     middles = deep.repeat(CELL, 0).repeat(CELL, 1)[: mask.shape[0], : mask.shape[1]]
     for tile in tiles(*mask.shape, TILE, MARGIN):
         if (holes := middles[tile.own]).any():
-            rows, columns = (slice(span.start // CELL, -(-span.stop // CELL)) for span in tile.seen)
-            enlarged = F.interpolate(to_tensor(small[rows, columns])[None], scale_factor=CELL, mode="bilinear")
+            enlarged = F.interpolate(to_tensor(small[cells(tile.seen, CELL)])[None], scale_factor=CELL, mode="bilinear")
             colour[tile.own][holes] = to_pixels(tile.trim(enlarged), colour.dtype)[holes]
     return mask & ~middles

@@ -43,6 +43,12 @@ def tiles(height: int, width: int, side: int, margin: int) -> Iterator[Tile]:
     return map(Tile, product(spans(height, 0), spans(width, 0)), product(spans(height, margin), spans(width, margin)))
 
 
+def cells(place: Place, side: int) -> Place:
+    """The squares of `side` pixels that cover a place."""
+    rows, columns = (slice(span.start // side, -(-span.stop // side)) for span in place)
+    return rows, columns
+
+
 def reduced(pixels: NDArray[Any], factor: int, without: Mask | None = None) -> Pixels:
     """The mean of each square of `factor` pixels a side, as floats. Pixels in `without` count as black."""
     strips = []

@@ -124,6 +124,14 @@ def test_floats_over_1_gain_and_keep_their_range(denoiser, usual_gain):
     assert np.quantile(denoiser(first, ref=second), 0.99) == pytest.approx(np.quantile(truth, 0.99), rel=0.03)
 
 
+def test_a_float_frame_helps_where_much_of_the_scene_is_highlights(denoiser):
+    random, glare = np.random.RandomState(0), np.where(np.arange(128) < 56, 120, 0)[:, None]
+    truth, other = (np.array(x.point(lambda level: level // 2)) + glare for x in (TRUTH, view(1)))
+    first, second = (np.float32(x + random.normal(0, 8, x.shape)).clip(0, 255) for x in (truth, other))
+    in_range = gain(denoiser, first / 255, [second / 255], truth / 255, 1)
+    assert gain(denoiser, first / 100, [second / 100], truth / 100, 2.55) > in_range - 0.2
+
+
 @pytest.mark.slow
 def test_a_burst_with_a_white_border_gains_and_the_border_stays(denoiser, usual_gain):
     first, second, truth = (np.pad(x, ((30, 30), (30, 30), (0, 0)), constant_values=255) for x in (*shots(), TRUTH))

@@ -79,7 +79,8 @@ def find_frames(
     if not candidates:
         advance(1)
         return burst
-    descent, patches, found = Descent(own.outline(1.0), lambda: advance(0)), Patches(own.read()), {}
+    descent, found = Descent(own.outline(1.0), lambda: advance(0)), {}
+    patches = Patches(own.read(), candidates[0].knee)  # every reference is in the input's space
 
     def outline(reference: Reference, zoom: float) -> Pyramid:
         luma = reference.outline(zoom / reference.spacing)

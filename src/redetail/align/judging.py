@@ -25,7 +25,8 @@ MOST_WEIGHT = 5.0  # beside the input's 1
 class Patches:
     """Samples of the input, on which every frame is judged."""
 
-    def __init__(self, pixels: Pixels) -> None:
+    def __init__(self, pixels: Pixels, knee: float) -> None:
+        """Above `knee`, highlights were squeezed to fit, and their noise with them."""
         size = pixels.shape[:2]
         side, self.reach = min(SIDE, min(size) // 8 * 8 - 8), min(LONGEST_BLUR, max(6, min(size) // 16))
         corners = torch.cartesian_prod(
@@ -34,7 +35,9 @@ class Patches:
         own = torch.stack([to_tensor(colour_of(pixels)[y : y + side, x : x + side]) for y, x in corners.tolist()])
         # A border, a caption or a burnt-out sky has no noise, and says nothing of the rest.
         flat = _means(F.max_pool2d(grey(own), 4) + F.max_pool2d(-grey(own), 4) == 0)
+        squeezed = _means(own > (1 + knee) / 2)
         live = flat <= flat.quantile(0.15) + 0.1
+        live &= squeezed <= squeezed[live].quantile(0.25) + 0.05
         self.own, (self.rows, self.columns) = own[live], corners[live].T[..., None] + torch.arange(side) + 0.5
         self.gain = float(0.6 / _means(self.own).quantile(0.95).clamp(1e-3, 0.6))  # brightens a dark input
         self.level = LEVEL * (self.gain if pixels.dtype == np.uint8 else 1)  # at that gain, less is mere rounding

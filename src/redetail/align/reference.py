@@ -44,6 +44,10 @@ class Reference:
         converted._space = space
         return converted
 
+    @property
+    def knee(self) -> float:
+        return self._space.shoulder.knee
+
     def read(self) -> Pixels:
         return self._visible(self._picture())
 

@@ -9,12 +9,13 @@ from redetail.migrations import recipes as migrations
 from redetail.networks import Config
 from redetail.networks.atd.presets import TINY
 from redetail.schema import parse
-from redetail.train.recipe import Data, Losses, Recipe
+from redetail.train.recipe import Data, Emphasis, Losses, Recipe
 from redetail.train.recipes.bundled import BLENDER, DEJPEG, DENOISE, X4
 from redetail.weights.format import Checkpoint
 
 OWN_TURNS = 2  # the samples at the scale that is tuned, for each at another
 _GENTLE = replace(X4.optimiser, lr=1.5e-3, vector_lr=4e-4, weight_decay=0.0, warmup=0.02)
+_UPRIGHT = (Emphasis("*", 1, upright=1),)  # a scanner's or a tape's damage has a direction
 # For a parent whose card holds no recipe.
 _USUAL_DATA = {"denoise": DENOISE.data, "dejpeg": DEJPEG.data, "reference": BLENDER.data, "restore": Data(Varied())}
 
@@ -30,7 +31,7 @@ def fine_tune(init: str, parent: Checkpoint, scale: int | None) -> Recipe:
         network = adapted(network, TINY.at_scale(scale))
     others = tuple(own for own in network.scales if scale and own != scale)
     scales = (scale,) * OWN_TURNS * len(others) + others if scale else network.scales
-    data = replace(data, scales=scales, exclude=(), holdout=8, drawings=0, facades=0, graphics=0, emphasis=())
+    data = replace(data, scales=scales, exclude=(), holdout=8, drawings=0, facades=0, graphics=0, emphasis=_UPRIGHT)
     if not network.needs_reference:
         data = replace(data, batch=18, patch=32 * getattr(network, "stem", 1))
     losses = Losses("psnr", teacher=init if others else "", teacher_scales=others)

@@ -148,3 +148,9 @@ def test_a_preview_of_a_folder_is_a_contact_sheet(cli, plain_x2, tmp_path):
     sheet = np.array(Image.open(tmp_path / "sheets/in_preview.png"))
     assert sheet.shape == (2 * 112 - 6, 9 * 198 - 6, 3)
     assert difference(sheet[138:, 396:496], redetail.load(plain_x2)(pixels)).max() <= 1
+
+
+def test_triton_reports_no_leaks_on_the_way_out():
+    pytest.importorskip("triton")
+    script = "import triton; from redetail.cli import main; main()"
+    assert not subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True, check=True).stderr

@@ -71,5 +71,6 @@ def main() -> None:
     # Importing torch makes a million objects that all stay, and each collection would walk through them.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])
-    gc.freeze()  # and so would the last, on the way out
+    if "triton" not in sys.modules:  # it would print a long report of leaks
+        gc.freeze()  # spares the last collection, on the way out
     sys.exit(status)

@@ -18,15 +18,17 @@ class Relay:
     def __enter__(self) -> Self:
         self._thread = ThreadPoolExecutor(1)
         self._last: Future[None] | None = None
+        self._queue: Queue[Pixels | None] = Queue(DEPTH)  # the last consumer's
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._queue.put(None)  # an error or Ctrl-C may have cut `feed` short anywhere
         self._thread.shutdown()
         if self._last and not kind:
             self._last.result()
 
     def feed(self, consume: Callable[[Iterator[Pixels]], None], strips: Iterable[Pixels]) -> None:
-        queue: Queue[Pixels | None] = Queue(DEPTH)
+        queue = self._queue = Queue(DEPTH)
         has_ended = Event()
 
         def arriving() -> Iterator[Pixels]:
@@ -41,12 +43,10 @@ class Relay:
                 deque(arrivals, maxlen=0)
 
         before, self._last = self._last, self._thread.submit(run, arriving())
-        try:
-            for strip in strips:
-                if has_ended.is_set():
-                    break
-                queue.put(strip)
-        finally:
-            queue.put(None)
+        for strip in strips:
+            if has_ended.is_set():
+                break
+            queue.put(strip)
+        queue.put(None)
         if before:
             before.result()

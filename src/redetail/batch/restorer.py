@@ -73,7 +73,7 @@ class Restorer:
         own = path and self._in_folders.get(identity(path))
         references = [reference for reference in self._references if reference.name != own] or self._references
         options = self._options
-        picture = replace(picture, alpha="data") if options.alpha == "data" else picture
+        picture = _with_alpha_as_told(picture, options)
         if options.wrap and not any(picture.wraps):  # a sphere's top and bottom never meet
             picture = replace(picture, wraps=(True, True))
         if scene:
@@ -133,4 +133,8 @@ def _digest_of_loaded(model: Model) -> str:
 
 
 def _reference_at(path: Path, options: Options) -> Picture:
-    return replace(read_picture(path, options.max_pixels), alpha=options.alpha)
+    return _with_alpha_as_told(read_picture(path, options.max_pixels), options)
+
+
+def _with_alpha_as_told(picture: Picture, options: Options) -> Picture:
+    return replace(picture, alpha="data") if options.alpha == "data" else picture

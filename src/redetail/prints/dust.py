@@ -24,7 +24,7 @@ def find_dust(pixels: Pixels, device: torch.device | str = "cpu") -> Mask:
     """The finder sees only a mark's near surroundings, so its doubts are settled by how dusty the wider region is."""
     chances, shares = _chances(colour_of(pixels), torch.device(device))
     found = np.zeros(chances.shape[:2], bool)
-    for tile in tiles(*found.shape, TILE, FOLLOWED):
+    for tile in tiles(found.shape, TILE, FOLLOWED):
         chance = to_tensor(chances[tile.seen])[None]
         dustiness = F.interpolate(ramp(shares[None, None, *cells(tile.seen, CELL)], CLEAN, DUSTY), chance.shape[2:])
         marks, way = (chance > clean + dustiness * (dusty - clean) for clean, dusty in (SURE, LIKELY))
@@ -38,7 +38,7 @@ def _chances(colour: Pixels, device: torch.device) -> tuple[Pixels, Tensor]:
     """Each pixel's chance of being dust, in 8 bits; and round each cell, their mean weighted by the fine detail."""
     size = colour.shape[:2]
     chances, energies = np.empty((*size, 1), np.uint8), torch.empty(2, *(-(-side // CELL) for side in size)).float()
-    for tile in tiles(*size, TILE, MARGIN):
+    for tile in tiles(size, TILE, MARGIN):
         image = with_channels(tile.cut(colour, device), 3)
         chance, energy = tile.trim(trained(device).find(image).sigmoid()), tile.trim(detail(grey(image)).square())
         chances[tile.own] = to_pixels(chance)
@@ -52,7 +52,7 @@ def as_mask(painted: Pixels, size: tuple[int, int]) -> Mask:
     if painted.shape[:2] != size:
         raise InputError(f"the mask is {painted.shape[1]}×{painted.shape[0]}, and the picture is {size[1]}×{size[0]}")
     colour, white = colour_of(painted), peak(painted.dtype)
-    shown = (painted[..., colour.shape[2] :] > white / 8).all(2)  # a brush may be far from opaque
+    shown = np.asarray((painted[..., colour.shape[2] :] > white / 8).all(2))  # a brush may be far from opaque
     mask: Mask = shown if shown.mean() < 0.5 else shown & (colour.max(2) > white / 2)
     if mask.mean() > 0.5:
         raise InputError("the mask covers most of the picture; it must be white where the dust is, and black elsewhere")

@@ -18,7 +18,7 @@ def fill(pixels: Pixels, mask: Mask, device: torch.device | str = "cpu") -> Pixe
     filled, device = pixels.copy(), torch.device(device)
     colour = colour_of(filled)
     rims = _fill_middles(colour, mask, device)
-    for tile in tiles(*mask.shape, TILE, MARGIN):
+    for tile in tiles(mask.shape, TILE, MARGIN):
         if (holes := rims[tile.own]).any():
             image = trained(device).fill(with_channels(tile.cut(colour, device), 3), tile.cut(rims, device))
             colour[tile.own][holes] = to_pixels(with_channels(tile.trim(image), colour.shape[2]), colour.dtype)[holes]
@@ -32,8 +32,8 @@ def _fill_middles(colour: Pixels, mask: Mask, device: torch.device) -> Mask:
     if not deep.any() or not known.any():
         return mask
     small = fill(reduced(colour, CELL, mask) / np.maximum(known, 1e-6), known[..., 0] == 0, device)
-    middles = deep.repeat(CELL, 0).repeat(CELL, 1)[: mask.shape[0], : mask.shape[1]]
-    for tile in tiles(*mask.shape, TILE, MARGIN):
+    middles: Mask = deep.repeat(CELL, 0).repeat(CELL, 1)[: mask.shape[0], : mask.shape[1]]
+    for tile in tiles(mask.shape, TILE, MARGIN):
         if (holes := middles[tile.own]).any():
             enlarged = F.interpolate(to_tensor(small[cells(tile.seen, CELL)])[None], scale_factor=CELL, mode="bilinear")
             colour[tile.own][holes] = to_pixels(tile.trim(enlarged), colour.dtype)[holes]

@@ -36,7 +36,9 @@ class Tile:
         return batch[0, :, rows, columns]
 
 
-def tiles(height: int, width: int, side: int, margin: int) -> Iterator[Tile]:
+def tiles(shape: tuple[int, ...], side: int, margin: int) -> Iterator[Tile]:
+    height, width = shape[:2]
+
     def spans(length: int, reach: int) -> list[slice]:
         return [slice(max(0, start - reach), min(length, start + side + reach)) for start in range(0, length, side)]
 

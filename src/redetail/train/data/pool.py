@@ -28,7 +28,7 @@ def batches(
     on_card = device.type == "cuda"
     loader = DataLoader(
         samples, None, sampler=count(first_step), num_workers=workers, multiprocessing_context=context,
-        collate_fn=partial(_to, form=torch.float16 if on_card else torch.float32), pin_memory=on_card,  # type: ignore[arg-type]
+        collate_fn=partial(_to, form=torch.float16 if on_card else torch.float32), pin_memory=on_card,
     )  # fmt: skip
     if on_card:
         return pooled(iter(loader), device, POOL_SHARE * torch.cuda.get_device_properties(device).total_memory)

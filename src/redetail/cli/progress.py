@@ -7,7 +7,7 @@ from rich.progress import Progress
 
 LONG_RUN = 60  # seconds
 _LEAST_SAMPLE = 2  # seconds of work from which the rest is judged
-_HINT = "this will take over a minute; --fast is several times as quick"
+_HINT = "this will take over a minute; --fast is over twice as quick"
 
 
 class ProgressLine:

@@ -119,6 +119,7 @@ def test_a_file_added_again_goes_to_its_row_and_another_of_its_name_and_size_doe
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()
     add(page, other, changed)
+    expect(page.locator(".standing")).to_have_count(3)  # only now has the page noted the file as it was
     save(changed, photo(30, 30))
     uploads.release()
     standings = [re.compile("add it again"), "Not restored yet", re.compile("has changed or moved")]

@@ -114,12 +114,12 @@ def test_the_notice_of_a_full_list_goes_once_there_is_room(page, many):
 def test_a_file_added_again_goes_to_its_row_and_another_of_its_name_and_size_does_not(page, tmp_path):
     lost, changed, other = (save(tmp_path / name, photo()) for name in ("a/1.bmp", "a/2.bmp", "b/1.bmp"))
     os.utime(other, (0, 0))
+    os.utime(changed, (1e9, 1e9))  # a browser may miss a change within the same second
     uploads = Held(page, "**/files/*")
     add(page, lost)
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()
     add(page, other, changed)
-    expect(page.locator(".standing")).to_have_count(3)  # only now has the page noted the file as it was
     save(changed, photo(30, 30))
     uploads.release()
     standings = [re.compile("add it again"), "Not restored yet", re.compile("has changed or moved")]

@@ -28,9 +28,10 @@ def find_dust(pixels: Pixels, device: torch.device | str = "cpu") -> Mask:
         chance = to_tensor(chances[tile.seen])[None]
         dustiness = F.interpolate(ramp(shares[None, None, *cells(tile.seen, CELL)], CLEAN, DUSTY), chance.shape[2:])
         marks, way = (chance > clean + dustiness * (dusty - clean) for clean, dusty in (SURE, LIKELY))
-        for _ in range(FOLLOWED * bool(marks.any())):
-            marks = grown(marks.byte(), 1) * way
-        found[tile.own] = tile.trim(marks)[0].numpy()
+        if marks.any():
+            for _ in range(FOLLOWED):
+                marks = grown(marks.byte(), 1) * way
+            found[tile.own] = tile.trim(marks)[0].numpy()
     return found
 
 

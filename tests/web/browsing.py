@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -84,11 +85,14 @@ def drop(page, path):
 
 
 def touch(page, *steps):
-    """Each step has the place of each finger."""
-    browser = real_input(page)
-    for kind, points in (("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:]), ("touchEnd", [])):
+    """Each step has the place of each finger. They carry their own times, so it is a flick on a busy machine too."""
+    browser, began = real_input(page), time.time()
+    events = ("touchStart", steps[0]), *(("touchMove", step) for step in steps[1:]), ("touchEnd", [])
+    for number, (kind, points) in enumerate(events):
         touches = [{"x": x, "y": y, "id": id} for id, (x, y) in enumerate(points)]
-        browser.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+        browser.send(
+            "Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches, "timestamp": began + number / 100}
+        )
 
 
 def middle_of(page, selector):

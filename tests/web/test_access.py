@@ -79,6 +79,16 @@ def test_two_fingers_zoom_and_one_scrolls_the_page_or_moves_the_split(phone, cup
     phone.wait_for_function("before => scrollY > before + 50", arg=scrolled)
 
 
+@pytest.mark.slow
+def test_a_tap_just_after_a_flick_in_the_viewer_is_not_lost(phone, cup):
+    add(phone, cup)
+    expect(phone.locator("#left img")).to_be_visible()
+    x, y = middle_of(phone, "#viewer")
+    touch(phone, *([(x + right, y)] for right in range(0, 120, 30)))
+    phone.get_by_label("Remove dust").tap()
+    expect(phone.get_by_label("Remove dust")).to_be_checked()
+
+
 def test_a_double_tap_removes_one_photo_and_undo_says_how_long_it_lasts(phone, many):
     add(phone, *many[:3])
     x, y = middle_of(phone, "#photos .command")

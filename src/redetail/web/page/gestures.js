@@ -15,13 +15,15 @@ function fromMiddle(event) {
   return [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2];
 }
 
+const isUpOrDown = ({ from, at }) => Math.abs(at[1] - from[1]) >= Math.abs(at[0] - from[0]);
 const placeTip = ([x, y]) => ($("tip").style.translate = `${x}px ${y}px`);
 
 viewer.onpointerdown = (event) => {
-  const paints = isPainting() && !pointers.size && event.button === 0;
+  const paints = isPainting() && !pointers.size && event.button === 0,
+    at = fromMiddle(event);
   viewer.setPointerCapture(event.pointerId);
-  pointers.set(event.pointerId, { at: fromMiddle(event), splits: event.target === $("handle"), paints });
-  if (paints) return extendStroke(fromMiddle(event));
+  pointers.set(event.pointerId, { from: at, at, splits: event.target === $("handle"), paints });
+  if (paints) return extendStroke(at);
   for (const pointer of pointers.values()) pointer.paints = false; // the first finger was the start of a pinch
   endStroke(false);
 };
@@ -46,7 +48,13 @@ viewer.onpointermove = (event) => {
     update();
   } else move({ by: now.map((value, axis) => value - last[axis]) });
 };
-viewer.addEventListener("touchmove", (event) => event.touches.length > 1 && event.preventDefault(), { passive: false });
+// `touch-action` is not enough: Chromium would still take a quick drag for a fling, and lose the next tap to it.
+function keepUnlessItScrolls(event) {
+  const [first] = pointers.values();
+  if (first) first.scrolls ??= !first.paints && isUpOrDown(first);
+  if (event.touches.length > 1 || first?.scrolls === false) event.preventDefault();
+}
+viewer.addEventListener("touchmove", keepUnlessItScrolls, { passive: false });
 viewer.onwheel = (event) => {
   if (!event.ctrlKey && document.documentElement.scrollHeight > innerHeight + 1) return; // the page has further to go
   event.preventDefault();

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import torch
@@ -177,13 +178,12 @@ def take_step(
 
 
 def _pieces(batch: Batch, most: int) -> Iterator[Batch]:
-    """Deals the samples out, so that each piece has `most` at most."""
-    sizes = [len(sample[0]) for sample in batch.values()]
-    count = math.ceil(sum(sizes) / most) if most else 1
-    for piece in range(count):
-        firsts = [(piece - sum(sizes[:index])) % count for index in range(len(sizes))]
-        dealt = zip(batch.items(), firsts, sizes, strict=True)
-        yield {scale: [part[first::count] for part in sample] for (scale, sample), first, size in dealt if first < size}
+    """Of `most` samples at most, and with few scales in each, since every scale runs a head and the losses again."""
+    *starts, total = accumulate((len(sample[0]) for sample in batch.values()), initial=0)
+    for first in range(0, total, most := most or total):
+        cuts = (slice(max(0, first - start), max(0, first + most - start)) for start in starts)
+        piece = {scale: [part[cut] for part in batch[scale]] for scale, cut in zip(batch, cuts, strict=True)}
+        yield {scale: sample for scale, sample in piece.items() if len(sample[0])}
 
 
 def _with_made_up(examples: Examples, recipe: Recipe, cache: Path, observer: Observer) -> Examples:

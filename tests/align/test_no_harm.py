@@ -8,9 +8,13 @@ from PIL import Image, ImageFilter, ImageOps
 from skimage import data
 
 from benchmarks.references import EDITS, Scene, in_rec_2020, load, noisy, resaved, saved, sepia, small_copy
+from redetail.align.burst import find_frames
 from redetail.align.reference import Reference
+from redetail.evaluate.kinds import kinds
 from redetail.imaging.picture import Picture
 from redetail.imaging.read import read_picture
+from redetail.ops.pixels import to_pixels, to_tensor
+from redetail.ops.resize import blur
 from redetail.restore.assistance import HELPED
 from redetail.restore.model import start
 from tests.helpers import SAMPLE, decibels, difference, photo, save
@@ -178,6 +182,25 @@ def test_an_over_sharpened_frame_does_no_harm(scale, damage):
     model, pixels = load("atd-general", scale=scale), damage()
     result, _ = restored(model, pixels, [view(1).filter(HALOS)])
     assert decibels(result, TRUTH) >= decibels(model(pixels), TRUTH)
+
+
+def fine_detail_of_a_frame(sharpening, damage):
+    """What the merged picture has, as a share of what the truth has, where the frame is used."""
+    box, random = (60, 30, 316, 222), np.random.RandomState(0)
+    truth = SCENE.point(lambda level: 64 + level // 2)  # so that no halo is clipped
+    frame = truth.rotate(0.9, Image.Resampling.BICUBIC, translate=(-2.3, 1.6)).crop(box)
+    truth, reference = to_tensor(np.array(truth.crop(box))), Reference(np.array(frame.filter(sharpening)))
+    own = next(kind for kind in kinds(1) if kind.name == damage)(truth, 1, random)
+    burst = find_frames(to_pixels(own), [reference], lambda done: None, same_size=False)
+    merged = burst.merged(own, (slice(0, 192), slice(0, 256)))
+    found, true = ((image - blur(image, 2.0))[:, burst.taken[reference][0] > 250] for image in (merged, truth))
+    return float((found * true).sum() / true.square().sum())
+
+
+@pytest.mark.parametrize("damage", ["shaken", "defocused"])
+@pytest.mark.parametrize(("radius", "percent"), [(1, 0), (1.2, 250), (2, 100), (3, 280)])
+def test_a_frame_gives_its_detail_at_the_true_strength_however_it_was_sharpened(radius, percent, damage):
+    assert fine_detail_of_a_frame(ImageFilter.UnsharpMask(radius, percent, 0), damage) == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize("scale", [1, 2])

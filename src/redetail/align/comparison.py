@@ -114,7 +114,8 @@ def fit_blur(own: Tensor, wide: Tensor) -> Tensor:
     """
     size, reach = wide.shape[2:], (wide.shape[2] - own.shape[2]) // 2
     target, source = (x - x.mean((2, 3), keepdim=True) for x in (grey(own), grey(wide)))
-    weights = (target.square().mean((2, 3), keepdim=True) + (6 / 255) ** 2).rsqrt()
+    energies = target.square().mean((2, 3), keepdim=True)
+    weights = (energies + (6 / 255) ** 2).rsqrt()
     spectra = torch.fft.rfft2(source)
     power = (spectra * weights).abs().square().sum((0, 1))
     power = power + 0.3 * power.median() + 1e-9
@@ -131,10 +132,8 @@ def fit_blur(own: Tensor, wide: Tensor) -> Tensor:
     for turn in range(40):
         if turn in (10, 20):  # what moved is not to be explained by a blur
             errors = error.square().mean((2, 3), keepdim=True)
-            weights, last = (
-                (errors + errors.median() + 1e-9).rsqrt() / (1 + errors / (6 * errors.median() + 1e-9)),
-                None,
-            )
+            usual = errors.median() + 0.01 * energies + 1e-9  # most patches may be flat, and have no error to show
+            weights, last = (errors + usual).rsqrt() / (1 + errors / (6 * usual)), None
         padded = F.pad(error * weights.square(), (2 * reach, 0, 2 * reach, 0))
         slope = cut((torch.fft.rfft2(padded) * spectra.conj()).sum((0, 1)))
         scaled = cut(torch.fft.rfft2(slope, size) / power)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from redetail.align.comparison import LEVEL, Spectra, through_blur
 from redetail.align.flow import Flow
-from redetail.align.halos import without_halos
 from redetail.align.reference import hidden
 from redetail.align.tones import Tones
 from redetail.ops.pixels import Pixels, colour_of, grey, ramp, to_tensor, with_channels
@@ -56,7 +55,7 @@ class Frame:
     kernel: Tensor  # makes it as sharp or as blurred as the input
     tones: Tones
     sharper: float  # from 0 to 1: how far what the kernel takes away is true detail
-    halos: float  # and how far it is mere sharpening
+    softening: Tensor | None  # for a sharper frame, the kernel that takes its halos out
     weight: float  # in the mean, beside the input's 1
     fine: float  # how much of its finest detail is worth taking
     gain: float  # at which the two are compared; the figures below are for that brightness
@@ -69,7 +68,7 @@ class Frame:
         reach = len(self.kernel) // 2
         wide, missing = self.warp(rows, columns, own.shape[1], reach)
         seen = self.tones(through_blur(wide, self.kernel))
-        sharp = self.tones(inner(without_halos(wide, self.halos), reach)) if self.sharper else seen
+        sharp = seen if self.softening is None else self.tones(through_blur(wide, self.softening))
         change, detail = self.tones.change(seen - own), self.tones.change(sharp - seen)
         trust = self._trust(own, change, missing | self.tones.clipped(inner(wide, reach)))
         trust = F.interpolate(trust, scale_factor=2, mode="bilinear")[..., : own.shape[2], : own.shape[3]]

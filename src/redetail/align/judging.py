@@ -12,7 +12,7 @@ from torch import Tensor
 
 from redetail.align.comparison import LEVEL, Spectra, fit_blur, likeness, through_blur
 from redetail.align.frame import Frame, Warp, inner, usual_differences
-from redetail.align.halos import halos_in
+from redetail.align.halos import softening
 from redetail.align.tones import Tones
 from redetail.ops.pixels import Pixels, colour_of, grey, ramp, to_tensor
 
@@ -68,10 +68,12 @@ def judged(patches: Patches, warp: Warp, is_square: bool) -> Frame | None:
         return None
     own, wide = patches.own[same], wide[same]
     view = _View.of(own, inner(wide, reach), gain)
-    kernel, sharper = view.spectra.equaliser(reach), view.spectra.blurred()
+    kernel, sharper, softer = view.spectra.equaliser(reach), view.spectra.blurred(), None
     if sharper:
         busiest = view.spectra.order[-96:]
         shake = fit_blur(view.own[busiest], view.tones(wide[busiest]) * gain)
+        softer = softening(shake)
+        sharper = min(sharper, _View.of(own, through_blur(wide, softer), gain).spectra.blurred())
         sharper *= _View.of(own, through_blur(wide, shake), gain).spectra.explained()
         sharper = max(0, 4 * sharper - 3) if is_square else sharper
         kernel = kernel.lerp(shake, sharper)
@@ -84,7 +86,7 @@ def judged(patches: Patches, warp: Warp, is_square: bool) -> Frame | None:
         kernel,
         view.tones,
         sharper,
-        halos=halos_in(wide) if sharper else 0.0,
+        softening=softer if sharper else None,
         weight=weight + sharper * (MOST_WEIGHT - weight),
         fine=fine,
         gain=gain,

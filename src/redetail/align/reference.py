@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from redetail.align.halos import halos_in, without_halos
+from redetail.align.halos import without_halos
 from redetail.align.pyramid import Pyramid
 from redetail.imaging.picture import Picture
 from redetail.imaging.spaces import WorkingSpace
@@ -84,7 +84,7 @@ class Reference:
         (left, top), (right, bottom) = (corner.long().tolist() for corner in corners)
         spacing = max(1, min(int(step / scale), right - left, bottom - top))
         image = pooled(self.read()[top:bottom, left:right], spacing)
-        return Pyramid(without_halos(image, halos_in(image[None])), (left, top), spacing, step)
+        return Pyramid(without_halos(image), (left, top), spacing, step)
 
     def _visible(self, picture: Picture) -> Pixels:
         """Whatever hides under transparency becomes plain grey."""

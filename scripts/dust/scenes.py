@@ -79,6 +79,21 @@ def _wires(scene: Image.Image, random: RandomState) -> None:
     scene.paste(_grey(10, 90, random), mask=ImageChops.multiply(pen.coverage(random.uniform(0.2, 0.7)), shows))
 
 
+def _mesh(scene: Image.Image, random: RandomState) -> None:
+    """A fence, a net or railings. Unlike scratches, its lines are evenly spaced, and pass behind things."""
+    pen, front, width = Pen(SIDE, 3), Pen(SIDE, 2), log_uniform((0.5, 2.2), random)
+    pitch, heading = log_uniform((7, 55), random), random.choice([0, np.pi / 2, random.uniform(0, 7)])
+    for angle in (heading + np.array([0, random.uniform(1, 2.1)]))[: 1 + (random.rand() < 0.7)]:
+        for offset in np.arange(-SIDE, SIDE, pitch * random.uniform(0.8, 1.25)) + random.uniform(0, pitch):
+            lean = angle + random.normal(0, 0.01)
+            along = np.array([np.cos(lean), np.sin(lean)])
+            middle = SIDE / 2 + offset * along[::-1] * [-1, 1]
+            pen.line(np.stack([middle - SIDE * along, middle + SIDE * along]), width)
+    front.disc(random.uniform(0, SIDE, 2), random.uniform(20, 110, 2))
+    shows = ImageChops.subtract(pen.coverage(random.uniform(0.2, 0.9)), front.coverage(0.5))
+    scene.paste(_grey(160, 255, random) if random.rand() < 0.6 else _grey(0, 70, random), mask=shows)
+
+
 def _whiskers(scene: Image.Image, random: RandomState) -> None:
     """They fan out from one place, and taper."""
     pen, root, heading = Pen(SIDE, 3), random.uniform(0.2, 0.8, 2) * SIDE, random.uniform(0, 7)
@@ -167,4 +182,4 @@ def _embossed(scene: Image.Image, random: RandomState) -> None:
     scene.paste((255,) * 3, mask=Image.fromarray(glints.astype(np.uint8)))
 
 
-LOOKALIKES = [_stars, _stars, _wires, _wires, _whiskers, _jewellery, _eyes, _text, _text, _text, _spots, _embossed]
+LOOKALIKES = [*[_stars, _wires, _mesh] * 2, *[_text] * 3, _whiskers, _jewellery, _eyes, _spots, _embossed]

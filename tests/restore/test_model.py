@@ -1,5 +1,5 @@
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -183,12 +183,14 @@ def test_a_model_with_several_heads_works_at_each_scale_as_in_training(scale):
         redetail.load("atd-general", scale=5)
 
 
-def test_the_callers_default_type_and_a_lowered_network_change_little():
-    model, pixels = redetail.load("atd-general", "cpu", scale=2), photo(40, 48)
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_callers_default_type_and_a_lowered_network_change_little(precision):
+    load = partial(redetail.load, "atd-general", "cpu", scale=2, precision=precision)
+    model, pixels = load(), photo(40, 48)
     expected = model(pixels, strength=0.5, tile=32)
     torch.set_default_dtype(torch.float64)
     try:
-        assert np.array_equal(redetail.load("atd-general", "cpu", scale=2)(pixels, strength=0.5, tile=32), expected)
+        assert np.array_equal(load()(pixels, strength=0.5, tile=32), expected)
     finally:
         torch.set_default_dtype(torch.float32)
     model.network.to(torch.bfloat16)

@@ -42,7 +42,8 @@ class Whole(StandIn):
             return self._in_precision(image, *others, **named)
 
     def _in_precision(self, image: Tensor, *others: Any, **named: Any) -> Any:
-        if self.backend.dtype == torch.float32:  # the caller's own autocast then holds
+        # What the caller chose then holds: an autocast of their own, or the type that they gave the weights.
+        if self.backend.dtype == torch.float32 or next(self.parameters()).dtype != torch.float32:
             return super().forward(image, *others, **named)
         with torch.autocast(image.device.type, self.backend.dtype):
             return super().forward(image, *others, **named)

@@ -7,10 +7,9 @@ import pytest
 from PIL import Image, ImageFilter, ImageOps
 from skimage import data
 
-from benchmarks.references import EDITS, Scene, in_rec_2020, load, noisy, resaved, saved, sepia, small_copy
+from benchmarks.references import BLURS, EDITS, Scene, in_rec_2020, load, noisy, resaved, saved, sepia, small_copy
 from redetail.align.burst import find_frames
 from redetail.align.reference import Reference
-from redetail.evaluate.kinds import kinds
 from redetail.imaging.picture import Picture
 from redetail.imaging.read import read_picture
 from redetail.ops.pixels import to_pixels, to_tensor
@@ -190,14 +189,14 @@ def fine_detail_of_a_frame(sharpening, damage):
     truth = SCENE.point(lambda level: 64 + level // 2)  # so that no halo is clipped
     frame = truth.rotate(0.9, Image.Resampling.BICUBIC, translate=(-2.3, 1.6)).crop(box)
     truth, reference = to_tensor(np.array(truth.crop(box))), Reference(np.array(frame.filter(sharpening)))
-    own = next(kind for kind in kinds(1) if kind.name == damage)(truth, 1, random)
+    own = damage(truth, 1, random)
     burst = find_frames(to_pixels(own), [reference], lambda done: None, same_size=False)
     merged = burst.merged(own, (slice(0, 192), slice(0, 256)))
     found, true = ((image - blur(image, 2.0))[:, burst.taken[reference][0] > 250] for image in (merged, truth))
     return float((found * true).sum() / true.square().sum())
 
 
-@pytest.mark.parametrize("damage", ["shaken", "defocused"])
+@pytest.mark.parametrize("damage", BLURS, ids=lambda kind: kind.name)
 @pytest.mark.parametrize(("radius", "percent"), [(1, 0), (1.2, 250), (2, 100), (3, 280)])
 def test_a_frame_gives_its_detail_at_the_true_strength_however_it_was_sharpened(radius, percent, damage):
     assert fine_detail_of_a_frame(ImageFilter.UnsharpMask(radius, percent, 0), damage) == pytest.approx(1, abs=0.25)

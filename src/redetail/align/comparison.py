@@ -4,6 +4,7 @@ All of it is measured on pairs of patches, [N, C, H, W], that show the same thin
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -52,10 +53,7 @@ class Spectra:
     def equaliser(self, reach: int) -> Tensor:
         """The kernel that gives the frame the input's contrast in every ring. It hardly ever sharpens."""
         gains = self._gains().clamp(max=1.1)
-        along = torch.fft.fftfreq(2 * reach + 1)
-        response = np.interp(torch.hypot(along[:, None], along), [0, *_MIDDLES], [1, *gains])
-        kernel: Tensor = torch.fft.fftshift(torch.fft.ifft2(torch.from_numpy(response)).real).float()
-        return kernel
+        return round_kernel(2 * reach + 1, lambda x: torch.from_numpy(np.interp(x, [0, *_MIDDLES], [1, *gains])))
 
     def blurred(self) -> float:
         """From 0 to 1: whether the input is a blurred form of the frame, in any direction.
@@ -105,6 +103,13 @@ class Spectra:
         """
         busy = energies[self._busy].mean(0)
         return (busy - 0.9 * energies[self._calm].mean(0)).maximum(0.1 * busy).clamp(min=(0.3 * LEVEL) ** 2)
+
+
+def round_kernel(side: int, gain: Callable[[Tensor], Tensor]) -> Tensor:
+    """The kernel with this `gain` at each frequency, in cycles a pixel, whatever the direction."""
+    along = torch.fft.fftfreq(side)
+    kernel: Tensor = torch.fft.fftshift(torch.fft.ifft2(gain(torch.hypot(along[:, None], along))).real).float()
+    return kernel
 
 
 def fit_blur(own: Tensor, wide: Tensor) -> Tensor:

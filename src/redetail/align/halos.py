@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from redetail.align.comparison import round_kernel
 from redetail.ops.pixels import grey, ramp
 from redetail.ops.resize import blur
 
@@ -29,13 +30,14 @@ def softening(shake: Tensor) -> Tensor:
     spectra = (shake.view(-1, 1, 1) * torch.exp(-2j * math.pi * places[..., None] * along)).sum(0)
     spectra *= _gaussian(along, 0.7)  # the finest of a fitted kernel is noise
     amounts, radii = torch.cartesian_prod(torch.linspace(0, 3.5, 8), torch.linspace(1.5, 3, 4)).T[..., None, None]
-    lines = torch.fft.fftshift(torch.fft.ifft(spectra * (1 + amounts * (1 - _gaussian(along, radii)))).real, -1)
+    lines = torch.fft.fftshift(torch.fft.ifft(spectra * _unsharp(along, amounts, radii)).real, -1)
     width = (lines.cumsum(2) - (torch.arange(2 * side) >= side).float()).abs().sum(2).mean(1)
     best = (width.log() - 7 * lines.clamp(max=0).sum(2).mean(1)).argmin()
-    along = torch.fft.fftfreq(side)
-    mask = 1 + amounts[best] * (1 - _gaussian(torch.hypot(along[:, None], along), radii[best]))
-    kernel: Tensor = torch.fft.fftshift(torch.fft.ifft2(1 / mask).real)
-    return kernel
+    return round_kernel(side, lambda frequencies: 1 / _unsharp(frequencies, amounts[best], radii[best]))
+
+
+def _unsharp(frequencies: Tensor, amount: Tensor, radius: Tensor) -> Tensor:
+    return 1 + amount * (1 - _gaussian(frequencies, radius))
 
 
 def _gaussian(frequencies: Tensor, sigma: Tensor | float) -> Tensor:
